@@ -1,0 +1,1 @@
+"""From raw files to integer arrays. Knows no model."""

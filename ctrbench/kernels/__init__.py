@@ -1,0 +1,1 @@
+"""Tuned routines behind the layers and optimizers, each tested against its plain formula."""

@@ -1,0 +1,1 @@
+"""The run folder, and the comparison of runs. Knows no torch."""
