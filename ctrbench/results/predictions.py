@@ -1,0 +1,64 @@
+"""A split's scores as a Parquet file, one row for each row of the split."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ctrbench.errors import UserError
+
+_ROW_GROUP = 1 << 20
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    """The sigmoid in float64: in float32 every logit above 17 would tie at 1."""
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+
+
+def write(
+    path: Path,
+    labels: np.ndarray,
+    logits: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+) -> None:
+    def rows(start: int) -> pa.Table:
+        part = slice(start, start + _ROW_GROUP)
+        columns = {
+            "label": labels[part].astype(np.int8),
+            "logit": logits[part],
+            "probability": probabilities(logits[part]),
+        }
+        extras = {"weight": weights, "group": groups}
+        columns |= {name: column[part] for name, column in extras.items() if column is not None}
+        return pa.table({name: _to_arrow(column) for name, column in columns.items()})
+
+    first = rows(0)
+    options = {"use_dictionary": ["label", "weight", "group"], "write_page_checksum": True}
+    with pq.ParquetWriter(path, first.schema, **options) as writer:
+        writer.write_table(first)
+        for start in range(_ROW_GROUP, len(labels), _ROW_GROUP):
+            writer.write_table(rows(start))
+
+
+def read(path: Path, columns: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """The named columns that the file has, or all of them."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            table = file.read(columns or None)
+        return {name: _to_numpy(table[name]) for name in table.column_names}
+    except (OSError, pa.ArrowException) as error:
+        cause = "cut short or damaged" if path.exists() else "missing"
+        raise UserError(f"{path} is {cause}; copy it again or repeat the run") from error
+
+
+# pa.array and to_numpy would import pandas, which takes longer than a small run's whole output.
+def _to_arrow(column: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(column))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
+
+
+def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])
