@@ -1,0 +1,106 @@
+"""The commands that train: one run, a sweep, and the resuming of either."""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from ctrbench.cli.parser import subcommands
+from ctrbench.config.compose import Configs
+from ctrbench.config.trust import require_known_model
+from ctrbench.config.typed import suggestion
+from ctrbench.config.words import refuse_sweep
+from ctrbench.errors import UserError
+from ctrbench.results.folder import RunFolder
+from ctrbench.sweep.folder import SweepFolder
+from ctrbench.sweep.plan import Plan
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+        return super().represent_sequence(tag, sequence, flow_style=True)
+
+
+def start(words: list[str], multirun: bool, cfg: str | None) -> None:
+    if words and words[0].isidentifier():
+        raise UserError(f"{words[0]} is not a command; {suggestion(words[0], subcommands())}")
+    plan = Plan(Configs(), words)
+    is_sweep = multirun or plan.is_ready_sweep
+    if not is_sweep:
+        for word in words:
+            refuse_sweep(word)
+        if plan.launcher != "basic" or plan.is_search:
+            raise UserError("hydra/launcher and hydra/sweeper are for sweeps; add -m")
+    if cfg == "hydra":
+        shown = OmegaConf.masked_copy(plan.config.hydra, ["launcher", "sweeper"])
+        print(OmegaConf.to_yaml({"hydra": shown}), end="")
+    elif cfg:
+        jobs = plan.jobs() if is_sweep else [plan.configs.job(words)]
+        settings = (dataclasses.asdict(job.settings) for job in jobs)
+        print(yaml.dump_all(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True), end="")
+    elif is_sweep:
+        _sweep(plan, None)
+    else:
+        _run(plan.configs, words)
+
+
+def resume(path: Path, words: list[str]) -> None:
+    if SweepFolder.is_at(path):
+        _sweep(Plan(Configs(), words), SweepFolder(path))
+        return
+    if words:
+        raise UserError(f"a run resumes with its own settings; to change them use init_from={path}")
+    folder = RunFolder(path)
+    if folder.result["status"] != "done":
+        require_known_model(folder.config, path)
+        from ctrbench import experiment
+
+        with _resumable() as note:
+            note(folder)
+            folder = experiment.resume(folder)
+    _show(folder)
+
+
+def _run(configs: Configs, words: list[str]) -> None:
+    job = configs.job(words)
+    from ctrbench import experiment
+
+    with _resumable() as note:
+        folder = experiment.run(job.settings, configs.outputs(words), job.overrides, on_folder=note)
+    _show(folder)
+
+
+def _sweep(plan: Plan, folder: SweepFolder | None) -> None:
+    from ctrbench.sweep import story
+
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise UserError(
+            "torchrun spreads one run; for a sweep use hydra/launcher=parallel or slurm"
+        )
+    with _resumable() as note:
+        story.run(plan, folder, on_folder=note)
+
+
+def _show(folder: RunFolder | None) -> None:
+    from ctrbench.results.summary import summary
+
+    if folder and os.environ.get("RANK", "0") == "0":
+        print(summary(folder))
+
+
+@contextmanager
+def _resumable() -> Iterator[Callable[[RunFolder | SweepFolder], None]]:
+    """On Ctrl-C, say how to go on in the folder that the block has named."""
+    folders: list[RunFolder | SweepFolder] = []
+    try:
+        yield folders.append
+    except KeyboardInterrupt as stop:
+        for folder in folders:
+            stop.add_note(f"continue with: ctrbench resume {shlex.quote(str(folder.path))}")
+        raise

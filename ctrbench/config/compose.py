@@ -1,0 +1,161 @@
+"""The settings of one job: Hydra composes the groups, and the command line's values go on top."""
+
+import copy
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from ctrbench.config.model import model_settings
+from ctrbench.config.source import LITERAL, config_loader, escaped
+from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
+from ctrbench.config.words import parse
+from ctrbench.data.schema import DataSettings
+from ctrbench.errors import UserError
+from ctrbench.settings import Settings
+
+GROUPS = ("data", "model", "optimizer", "trainer", "experiment")
+_HYDRA_KEYS = re.compile(r"hydra[./](launcher|sweeper)\b.*|hydra\.(mode|searchpath)")
+_EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
+
+
+@dataclass
+class Job:
+    settings: Settings
+    overrides: dict[str, Any]  # the keys that the user set, with their values
+
+
+class Configs:
+    """The packaged configs, under those in `own`."""
+
+    def __init__(self, own: Path | None = Path("conf")) -> None:
+        self.loader = config_loader(own and own.resolve())
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+
+    def options(self, group: str) -> list[str]:
+        return self.loader.get_group_options(group)
+
+    def compose(self, words: Sequence[str]) -> DictConfig:
+        """Hydra's config for the words that choose groups or set up Hydra itself.
+
+        It costs a tenth of a second, so the jobs of a sweep that differ only in values share one.
+        """
+        chosen = tuple(filter(None, map(self._for_hydra, words)))
+        if chosen not in self._composed:
+            try:
+                config = self.loader.load_configuration("config", list(chosen), RunMode.RUN)
+            except HydraException as error:
+                raise UserError(self._explain(error)) from error
+            self._composed[chosen] = config
+        return self._composed[chosen]
+
+    def tree(self, words: Sequence[str]) -> dict[str, Any]:
+        """Every setting as a plain value, not yet checked."""
+        config = self.compose(words)
+        tree: Any = OmegaConf.to_container(
+            OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        )
+        for word in words:
+            if not self._for_hydra(word):
+                _assign(tree, parse(word).key_or_group, copy.deepcopy(parse(word).value()))
+        try:
+            tree = OmegaConf.to_container(
+                OmegaConf.create(tree), resolve=True, throw_on_missing=True
+            )
+        except MissingMandatoryValue as error:
+            raise UserError(f"{error.full_key} is not set; add {error.full_key}=...") from error
+        except OmegaConfBaseException as error:
+            raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+        known = [*parameters(Settings), "outputs", "experiment"]
+        for key in tree:
+            if key not in known:
+                raise UnknownSetting(key, f"{key} is not a setting; {_where(key, known, tree)}")
+        return tree
+
+    def outputs(self, words: Sequence[str]) -> Path:
+        return Path(typed(self.tree(words).get("outputs", "outputs"), str, "outputs")).expanduser()
+
+    def data(self, words: Sequence[str]) -> DataSettings:
+        """The data's settings alone, which need no torch."""
+        return typed(self.tree(words).get("data", {}), DataSettings, "data")
+
+    def job(self, words: Sequence[str]) -> Job:
+        tree = self.tree(words)
+        tree.pop("outputs", None)
+        overrides = {
+            override.key_or_group: override.value()
+            for override in map(parse, words)
+            if not override.is_hydra_override() and override.key_or_group != "outputs"
+        }
+        settings = Settings(**arguments(tree, parameters(Settings), ""))
+        settings.model = model_settings(settings.model, set(overrides))
+        return Job(settings, overrides)
+
+    def _for_hydra(self, word: str) -> str | None:
+        """The word as Hydra takes it, or None for a plain value."""
+        override = parse(word)
+        key = override.key_or_group
+        if override.is_hydra_override():
+            if not _HYDRA_KEYS.fullmatch(key):
+                raise UserError(
+                    f"{key} has no effect here; outputs=FOLDER chooses where runs go, and "
+                    "hydra/launcher and hydra/sweeper how a sweep runs"
+                )
+            return override.input_line
+        if key in GROUPS:
+            if override.value() is None and key != "experiment":
+                raise UserError(f"{key} is null; use one of {', '.join(self.options(key))}")
+            return f"{key}={_quoted_name(override.value())}" if override.value() else None
+        is_own_group = "." not in key and key not in LITERAL and self.options(key)
+        return word if is_own_group else None
+
+    def _explain(self, error: HydraException) -> str:
+        if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            for plugin, extra in _EXTRAS.items():
+                if group.startswith("hydra/") and name.startswith(plugin):
+                    return f"{group}={name} is not installed; pip install 'ctrbench[{extra}]'"
+            if options := self.options(group):
+                hint = suggestion(name, options)
+                return f"{group}={name} is not a config, here or in ./conf/{group}; {hint}"
+        causes = (str(cause) for cause in (error, error.__cause__) if cause and str(cause))
+        return ": ".join(cause.strip().splitlines()[0] for cause in causes)
+
+
+def _quoted_name(name: Any) -> str:
+    return str(name) if isinstance(name, list) else f"'{name}'"
+
+
+def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    if key.split(".")[0] in LITERAL:
+        value = escaped(value)
+    for section in sections:
+        if tree.get(section) is None:
+            tree[section] = {}
+        tree = tree[section]
+        if not isinstance(tree, dict):
+            raise UnknownSetting(key, f"{key} is not a setting; {section} has no parts")
+    if key != "experiment":  # experiment=null chooses none
+        tree[name] = value
+
+
+def section_keys(tree: dict[str, Any]) -> dict[str, list[str]]:
+    """The keys of each section. The model's are those in its YAML, which needs no torch."""
+    return {"model": [key for key in tree.get("model", {}) if key != "_target_"]} | {
+        section: list(parameters(parameter.annotation))
+        for section, parameter in parameters(Settings).items()
+        if is_dataclass(parameter.annotation)
+    }
+
+
+def _where(key: str, known: list[str], tree: dict[str, Any]) -> str:
+    """Users often leave out the section: `lr` for `optimizer.lr`."""
+    homes = [f"{section}.{key}" for section, names in section_keys(tree).items() if key in names]
+    return f"did you mean {' or '.join(homes)}?" if homes else suggestion(key, known)

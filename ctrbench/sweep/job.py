@@ -1,0 +1,109 @@
+"""One job of a sweep, in whichever process the launcher gives it."""
+
+import io
+import itertools
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ctrbench.config.model import allow_own_modules
+from ctrbench.results.folder import RunFolder
+from ctrbench.settings import Settings, from_dict
+from ctrbench.sweep.folder import SweepFolder
+
+SETTLED = ("done", "diverged", "running")
+"""The statuses of jobs that are not started again. The same seed would diverge again."""
+
+
+def run_job(sweep: SweepFolder, number: int, threads: int | None = None) -> None:
+    """Start the job or continue it. However it fails, the cause is left in its own folder."""
+    from ctrbench import experiment
+
+    job, result = sweep.jobs[number], sweep.result_of(number)
+    if result["status"] in SETTLED:
+        return
+    sweep = SweepFolder(sweep.path.resolve())
+    run = sweep.run_of(number)
+    if run and result.get("refused"):  # it holds nothing but the refusal
+        shutil.rmtree(run.path)
+        run = None
+    settings = from_dict(job["settings"])
+    settings.trainer.threads = settings.trainer.threads or threads
+    allow_own_modules(settings.model)
+    home = Path(sweep.plan["cwd"])  # which the data's relative paths start from
+    try:
+        with chdir(home if home.is_dir() else "."):
+            if run:
+                experiment.resume(run)
+            else:
+                experiment.run(
+                    settings,
+                    sweep.path,
+                    job["overrides"],
+                    on_folder=lambda run: sweep.started(number, run),
+                )
+    except Exception as error:
+        if sweep.result_of(number)["status"] not in ("diverged", "unreadable"):
+            _record_failure(sweep, number, settings, error)
+
+
+def _record_failure(sweep: SweepFolder, number: int, settings: Settings, error: Exception) -> None:
+    """A run records its own failure, unless it was stopped before it began to record."""
+    job, run = sweep.jobs[number], sweep.run_of(number)
+    if run is None:
+        run = RunFolder.create(sweep.path, settings.model["name"], settings.data.name)
+        run.write_config(job["settings"])
+        run.update(seed=settings.seed, overrides=job["overrides"], refused=True)
+        sweep.started(number, run)
+    with suppress(Exception), run.recording():
+        raise error
+
+
+@dataclass
+class Worker:
+    """The task function that Hydra's launchers call, with `config.job` as the job's number."""
+
+    sweep: Path
+    threads: int | None
+
+    def __call__(self, config: Any) -> None:
+        sweep = SweepFolder(self.sweep)
+        with _own_gpu(sweep, config.job), redirect_stderr(_Unattended()):
+            run_job(sweep, config.job, self.threads)
+
+
+@contextmanager
+def _own_gpu(sweep: SweepFolder, number: int) -> Iterator[None]:
+    """Take the first free seat at this machine's GPUs, so that jobs spread over them evenly."""
+    import torch
+
+    if sweep.jobs[number]["settings"]["device"] == "cpu" or torch.cuda.device_count() < 2:
+        yield
+        return
+    for seat in itertools.count():
+        lock = FileLock(sweep.path / ".started" / f"{platform.node()}-seat-{seat}")
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+            break
+    try:
+        with torch.cuda.device(seat % torch.cuda.device_count()):
+            yield
+    finally:
+        lock.release()
+
+
+class _Unattended(io.TextIOBase):
+    """Standard error, but no terminal: several jobs' progress bars would overwrite each other."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+
+    def write(self, text: str) -> int:
+        return self._stream.write(text)

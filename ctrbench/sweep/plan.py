@@ -1,0 +1,114 @@
+"""The jobs that a command line asks for, all checked before the first starts."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+
+from ctrbench.config.compose import Configs, Job
+from ctrbench.config.typed import UnknownSetting
+from ctrbench.config.words import choices, parse
+from ctrbench.errors import UserError
+
+MAX_JOBS = 10_000
+_MAX_CAUSES = 10
+
+
+class Plan:
+    def __init__(self, configs: Configs, words: Sequence[str]) -> None:
+        self.configs, self.typed_words = configs, list(words)
+        fixed = [word for word in words if not parse(word).is_sweep_override()]
+        self.config = configs.compose(fixed)
+        params: Any = OmegaConf.to_container(self.config.hydra.sweeper).get("params") or {}  # type: ignore[union-attr]
+        self.is_ready_sweep = bool(params) or self.config.hydra.mode == RunMode.MULTIRUN
+        self.is_search = "optuna" in self.config.hydra.sweeper._target_
+        self.launcher = self.config.hydra.launcher._target_.rpartition(".")[2]
+        self.launcher = self.launcher.removesuffix("Launcher").lower()
+        # The command line wins over what an experiment sweeps.
+        every = [*(f"{key}={value}" for key, value in params.items()), *words]
+        self.words = {parse(word).key_or_group: word for word in every}
+        self.swept = {
+            key: parse(word) for key, word in self.words.items() if parse(word).is_sweep_override()
+        }
+        for key, override in self.swept.items():
+            if key == "outputs" or override.is_hydra_override():
+                raise UserError(f"{key} belongs to the whole sweep; give it one value")
+
+    def with_values(self, values: Sequence[str]) -> list[str]:
+        """The words of one job, given a word for each swept setting."""
+        return list((self.words | {parse(word).key_or_group: word for word in values}).values())
+
+    def jobs(self) -> list[Job]:
+        """Every combination; for a search, samples that touch every value and bound."""
+        if self.is_search:
+            samples = [_samples(override) for override in self.swept.values()]
+            first = [words[0] for words in samples]
+            return self._checked([[*first, word] for words in samples for word in words] or [[]])
+        if (count := math.prod(map(_size, self.swept.values()))) > MAX_JOBS:
+            raise UserError(f"this sweep has {count:,} jobs; ask for {MAX_JOBS:,} or fewer")
+        if count == 0:
+            raise UserError("this sweep has no jobs; give each swept setting a value")
+        return self._checked(list(itertools.product(*map(choices, self.swept.values()))))
+
+    def _checked(self, combinations: Sequence[Sequence[str]]) -> list[Job]:
+        from ctrbench import experiment
+
+        jobs, causes = [], {}
+        for values in combinations:
+            words = self.with_values(values)
+            try:
+                if self.configs.compose(words).hydra.sweeper != self.config.hydra.sweeper:
+                    raise UserError("a swept experiment is itself a sweep; run it on its own")
+                job = self.configs.job(words)
+                experiment.check(job.settings)
+                jobs.append(job)
+            except UserError as error:
+                causes[str(error)] = error
+        if not causes:
+            return jobs
+        if len(combinations) == 1:
+            raise next(iter(causes.values()))
+        lines = list(causes)[:_MAX_CAUSES]
+        if len(causes) > _MAX_CAUSES:
+            lines.append(f"and {len(causes) - _MAX_CAUSES} more")
+        lacking = {error.key for error in causes.values() if isinstance(error, UnknownSetting)}
+        advice = self._split_by_model(lacking, jobs)
+        raise UserError("nothing was run, because:\n  " + "\n  ".join(lines) + advice)
+
+    def _split_by_model(self, lacking: set[str], good: list[Job]) -> str:
+        """How to write a sweep over a setting that only some of the swept models have."""
+        if not (lacking and good and "model" in self.swept):
+            return ""
+        having = {job.overrides["model"] for job in good}
+        models = [parse(word).value() for word in choices(self.swept["model"])]
+        outputs = self.words.get("outputs", "outputs=outputs/study")
+        lines = []
+        for has in (True, False):
+            names = ",".join(str(name) for name in models if (name in having) == has)
+            words = self.words | {"model": f"model={names}", "outputs": outputs}
+            kept = (word for key, word in words.items() if has or key not in lacking)
+            lines.append(shlex.join(["ctrbench", "-m", *kept]))
+        lines.append(shlex.join(["ctrbench", "compare", outputs.partition("=")[2]]))
+        return "\nSweep those models apart, into one folder:\n  " + "\n  ".join(lines)
+
+
+def _size(override: Override) -> int:
+    values = override.value()
+    if isinstance(values, RangeSweep):  # counted without listing it
+        return max(0, math.ceil((values.stop - values.start) / values.step)) if values.step else 0  # type: ignore[operator]
+    return len(choices(override))
+
+
+def _samples(override: Override) -> list[str]:
+    values, key = override.value(), override.key_or_group
+    if not isinstance(values, IntervalSweep):
+        return choices(override) if _size(override) <= 100 else [f"{key}={values.start}"]  # type: ignore[union-attr]
+    bounds: list[Any] = [values.start, values.end]
+    if isinstance(values.start, float):  # shows up a setting that takes whole numbers only
+        bounds.append(bounds[0] + (bounds[1] - bounds[0]) / math.pi)
+    return [f"{key}={value}" for value in bounds]

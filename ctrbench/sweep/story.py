@@ -1,0 +1,72 @@
+"""A sweep from start to verdict: check, record, run, compare."""
+
+import logging
+import shlex
+from collections import Counter
+from collections.abc import Callable
+
+from ctrbench.config.trust import require_known_model
+from ctrbench.errors import RunError
+from ctrbench.results import text
+from ctrbench.results.process import sigterm_as_interrupt
+from ctrbench.sweep import search
+from ctrbench.sweep.folder import SweepFolder
+from ctrbench.sweep.job import SETTLED
+from ctrbench.sweep.launch import Launcher
+from ctrbench.sweep.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder], None]) -> None:
+    """Run the plan in a new folder; or finish `sweep`, and what the plan adds to it."""
+    adds_jobs = sweep is None or not all(key.startswith("hydra") for key in plan.words)
+    jobs = plan.jobs() if adds_jobs else []
+    is_search = plan.is_search and adds_jobs
+    if is_search:
+        search.check(plan, jobs[0])
+    if sweep is None:
+        trials = plan.config.hydra.sweeper.n_trials if is_search else None
+        outputs = plan.configs.outputs(plan.with_values([]))
+        sweep = SweepFolder.create(outputs, plan.typed_words, trials)
+    else:
+        _require_known_models(sweep)
+    on_folder(sweep)
+
+    with sweep.claimed(), sigterm_as_interrupt():
+        if not is_search:
+            sweep.add(jobs, list(plan.swept))
+        log.info("Sweep folder: %s", sweep.path)
+        launcher = Launcher(plan, sweep)
+        launcher.run(range(len(sweep.jobs)), at_once=len(sweep.jobs))
+        if is_search:
+            search.Search(plan, launcher, jobs[0]).run()
+        _conclude(sweep, is_search)
+
+
+def _require_known_models(sweep: SweepFolder) -> None:
+    """The folder's settings are about to be run: the plan's, and those of the runs under way."""
+    configs = {}
+    for number, job in enumerate(sweep.jobs):
+        if (result := sweep.result_of(number))["status"] not in SETTLED:
+            run = sweep.run_of(number)
+            has_config = run and result["status"] != "unreadable"
+            for config in [job["settings"], *([run.config] if run and has_config else [])]:
+                configs[str(config.get("model"))] = config
+    for config in configs.values():
+        require_known_model(config, sweep.path)
+
+
+def _conclude(sweep: SweepFolder, searched: bool) -> None:
+    statuses = Counter(sweep.result_of(number)["status"] for number in range(len(sweep.jobs)))
+    done, running = statuses.pop("done", 0), statuses.pop("running", 0)
+    failed = statuses.total()
+    print(f"{done} done, {failed} failed" + (f", {running} still running" if running else ""))
+    resume = ["ctrbench", "resume", str(sweep.path)]
+    if sweep.plan["trials"] and not searched:
+        command = text.printable(shlex.join([*resume, *map(str, sweep.plan["words"])]))
+        log.info("To draw the trials that the search had left: %s", command)
+    # A search is expected to step past what trains, so a diverged trial is a result like another.
+    if failed - (statuses["diverged"] if sweep.plan["trials"] and done else 0):
+        retry = f"; to try again: {shlex.join(resume)}" if failed > statuses["diverged"] else ""
+        raise RunError(f"{failed} of {len(sweep.jobs)} jobs failed{retry}")

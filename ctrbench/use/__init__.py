@@ -1,0 +1,1 @@
+"""Working with a finished run: scoring, evaluating, explaining and exporting it."""
