@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -20,3 +21,17 @@ def real_data():
     if not os.environ.get("CTRBENCH_REAL_DATA"):
         pytest.skip("CTRBENCH_REAL_DATA names no folder of real click logs")
     return Path(os.environ["CTRBENCH_REAL_DATA"]).resolve()
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run `ctrbench WORDS` in this process, in an empty folder: gives status, out and err."""
+    from ctrbench.cli import main
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    monkeypatch.chdir(tmp_path)
+    return run
