@@ -47,6 +47,8 @@ def read(path: Path, columns: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """The named columns that the file has, or all of them."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            if not {"label", "logit"} <= set(file.schema_arrow.names):
+                raise UserError(f"{path} does not hold a run's predictions")
             table = file.read(columns or None)
         return {name: _to_numpy(table[name]) for name in table.column_names}
     except (OSError, pa.ArrowException) as error:

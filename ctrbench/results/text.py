@@ -1,14 +1,16 @@
 """Numbers and tables as people read them."""
 
+import textwrap
 from collections.abc import Collection, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 ABSENT = "-"
+WIDTH = 100
 
 
-def decimal(value: float | None, sign: str = "") -> str:
-    return ABSENT if value is None else f"{value:{sign}.4f}"
+def decimal(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:.4f}"
 
 
 def count(value: float) -> str:
@@ -33,6 +35,19 @@ def plural(number: int, noun: str) -> str:
 def printable(name: str) -> str:
     """Text from a file, without the control characters that would steer a terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in name)
+
+
+def listed(items: Sequence[str]) -> str:
+    """a, b and c"""
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def wrapped(words: str, lead: str = "") -> list[str]:
+    """Lines within WIDTH, the first behind `lead` and the others indented as far."""
+    room = WIDTH - len(lead)
+    lines = textwrap.wrap(printable(words), room, break_on_hyphens=False)
+    lines = [part for line in lines for part in chop_cells(line, room)]  # wide letters count twice
+    return [(" " * len(lead) if index else lead) + line for index, line in enumerate(lines)]
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
