@@ -49,6 +49,7 @@ def record(tmp_path):
             fingerprints={"data": "files", "test": rows},
             metrics=metrics,
             parameters=123456,
+            best_epoch=3,
             timing={"train_s": 2 / noise},
         )
         return folder
