@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctrbench.data.schema import DataSettings
+from ctrbench.errors import UserError
 from ctrbench.training.settings import OptimizerSettings, TrainerSettings
 
 
@@ -17,3 +18,12 @@ class Settings:
     device: str = "auto"
     seed: int = 1
     init_from: str | None = None
+
+
+def from_dict(config: dict[str, Any]) -> Settings:
+    """The settings that `dataclasses.asdict` turned into a run's config.yaml."""
+    sections = {"data": DataSettings, "optimizer": OptimizerSettings, "trainer": TrainerSettings}
+    try:
+        return Settings(**config | {name: kind(**config[name]) for name, kind in sections.items()})
+    except (KeyError, TypeError) as error:
+        raise UserError(f"config.yaml does not hold the settings of a run: {error}") from error

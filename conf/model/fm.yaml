@@ -1,0 +1,4 @@
+name: fm
+_target_: ctrbench.models.fm.FM
+embed_dim: 10
+init_std: 0.01

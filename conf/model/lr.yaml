@@ -1,0 +1,2 @@
+name: lr
+_target_: ctrbench.models.lr.LR

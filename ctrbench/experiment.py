@@ -1,0 +1,177 @@
+"""One run: data → model → fit → evaluate → record."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ctrbench import assembly
+from ctrbench.data.dataset import Dataset, prepare
+from ctrbench.data.encoder import Encoder
+from ctrbench.errors import UserError
+from ctrbench.kernels.runtime import tuned
+from ctrbench.results.folder import RunFolder
+from ctrbench.settings import Settings, from_dict
+from ctrbench.training import board, checkpoint, ranks
+from ctrbench.training.devices import choose_device
+from ctrbench.training.metrics import metrics
+from ctrbench.training.ranks import Ranks
+from ctrbench.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def check(settings: Settings) -> None:
+    """Refuse all that can be refused before any data is read."""
+    settings.data.check()
+    assembly.check_training(settings)
+
+
+def run(
+    settings: Settings,
+    parent: Path,
+    overrides: dict[str, Any] | None = None,
+    on_folder: Callable[[RunFolder], None] = lambda folder: None,
+) -> RunFolder | None:
+    """Train and record a run in a new folder. Of several processes, the first has the folder."""
+    check(settings)
+    started = time.perf_counter()
+    dataset = _data(settings)
+    prepare_s = time.perf_counter() - started
+    settings = assembly.resolved(settings, dataset)
+    with ranks.joined(choose_device(settings.device)) as team:
+        _check_same_data(team, dataset)
+        if team.rank:
+            return _follow(settings, dataset, team)
+        folder = RunFolder.create(parent, settings.model["name"], dataset.name)
+        on_folder(folder)
+        with folder.recording():
+            folder.write_config(asdict(settings))
+            folder.update(
+                seed=settings.seed,
+                overrides=overrides or {},
+                monitor=settings.trainer.monitor,
+                init_from=settings.init_from,
+                resumed_from_step=None,
+                fingerprints={"data": dataset.fingerprint, "test": dataset.test_fingerprint},
+                findings=dataset.findings,
+                timing={"prepare_s": prepare_s},
+            )
+            _lead(settings, dataset, team, folder)
+    return folder
+
+
+def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | None:
+    """Go on from the folder's checkpoint, or from the start. `settings` replace its config."""
+    if folder.result["status"] == "done":
+        return folder
+    settings = settings or from_dict(folder.config)
+    check(settings)
+    dataset = _data(settings)
+    if dataset.fingerprint != folder.result.get("fingerprints", {}).get("data"):
+        raise UserError(f"the data has changed since {folder.path} began; start a new run")
+    settings = assembly.resolved(settings, dataset)
+    with ranks.joined(choose_device(settings.device)) as team:
+        if team.rank:
+            return _follow(settings, dataset, team, folder.checkpoint)
+        with folder.recording():
+            folder.update(resumed_from_step=0)
+            _lead(settings, dataset, team, folder)
+    return folder
+
+
+def train(settings: Settings, dataset: Dataset) -> nn.Module:
+    """The fitted model alone: no file is written."""
+    assembly.check_training(settings)
+    with _trainer(assembly.resolved(settings, dataset), dataset, Ranks()) as trainer:
+        trainer.fit()
+    return trainer.model
+
+
+def _data(settings: Settings) -> Dataset:
+    earlier = None if settings.init_from is None else Encoder.load(Path(settings.init_from))
+    return prepare(settings.data, earlier)
+
+
+def _check_same_data(team: Ranks, dataset: Dataset) -> None:
+    if len(set(team.gathered(dataset.fingerprint))) > 1:
+        raise UserError("the processes of this run read different data; give each the same files")
+
+
+@contextmanager
+def _trainer(settings: Settings, dataset: Dataset, team: Ranks) -> Iterator[Trainer]:
+    """A trainer whose seeds and threads do not outlast the block."""
+    device = choose_device(settings.device)
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads or 1):
+        yield assembly.new_trainer(settings, dataset, team)
+
+
+def _lead(settings: Settings, dataset: Dataset, team: Ranks, folder: RunFolder) -> None:
+    dataset.encoder.save(folder.path)
+    with _trainer(settings, dataset, team) as trainer:
+        if folder.checkpoint.exists():
+            trainer.restore(folder.checkpoint)
+            folder.update(resumed_from_step=trainer.progress.step)
+            log.info("Resuming after step %d.", trainer.progress.step)
+        _describe(trainer, dataset, folder)
+
+        def record_evaluation() -> None:
+            trainer.save(folder.checkpoint)
+            folder.write_history(trainer.progress.history)
+            if settings.trainer.tensorboard:
+                board.write_evaluation(folder.path / "tensorboard", trainer.progress.history[-1])
+
+        trainer.fit(record_evaluation)
+        _conclude(trainer, dataset, folder)
+
+
+def _follow(settings: Settings, dataset: Dataset, team: Ranks, saved: Path | None = None) -> None:
+    """The other processes take the same steps, and record nothing."""
+    with _trainer(settings, dataset, team) as trainer:
+        if saved is not None and saved.exists():
+            trainer.restore(saved)
+        trainer.fit()
+        for split in (dataset.valid, dataset.test):
+            trainer.logits(split)
+
+
+def _describe(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
+    fields, feed = dataset.encoder.feature_dict, trainer.feed
+    facts = {
+        "parameters": sum(weight.numel() for weight in trainer.model.parameters()),
+        "features": sum(feature["vocab_size"] for feature in fields.values()),
+        "fields": len(fields),
+        "train_rows": len(dataset.train),
+        "device": torch.cuda.get_device_name(feed.device)
+        if feed.device.index is not None
+        else "cpu",
+        "processes": feed.ranks.size,
+    }
+    folder.update(**facts)
+    line = "Training on {train_rows:,} rows, {fields} fields, {features:,} features: "
+    log.info((line + "{parameters:,} parameters on {device}.").format_map(facts))
+
+
+def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
+    """Keep the best weights, and test them once."""
+    progress, found = trainer.progress, {}
+    checkpoint.save(folder.weights, trainer.model.state_dict())
+    for name, split in (("valid", dataset.valid), ("test", dataset.test)):
+        scored = split.labels, trainer.logits(split), split.weights, split.groups
+        found[name] = metrics(*scored)
+        folder.write_predictions(name, *scored)
+    rate = trainer.feed.rows_in(progress.step) / progress.seconds
+    folder.write_history(progress.history)
+    folder.update(
+        metrics=found,
+        best_epoch=progress.best_epoch,
+        timing={"train_s": progress.seconds, "train_rows_per_s": rate},
+    )
+    folder.checkpoint.unlink()

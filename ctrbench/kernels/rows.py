@@ -1,0 +1,150 @@
+"""Reading a table's rows, and gradients that cover only the rows that a batch read.
+
+B rows of a batch, T tokens, F fields, V rows of a table, W numbers in each, U distinct rows.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import prange, uint64
+from torch import Tensor
+
+from ctrbench.kernels.runtime import array, kernel, runs_kernels
+from ctrbench.kernels.simd import put
+
+
+class Distinct(NamedTuple):
+    rows: np.ndarray  # (U,) in order of first appearance
+    slots: np.ndarray  # (B, T) each token's place in `rows`
+    known: np.ndarray  # (B + 1,) how many of `rows` appear before each row of the batch
+
+
+class RowFinder:
+    """Maps a batch's ids to table rows, once for all the tables that share this finder."""
+
+    def __init__(self, starts: list[int], sizes: list[int]) -> None:
+        self.starts, self.sizes = np.array(starts, np.int64), np.array(sizes, np.int64)
+        self._slot_of = np.zeros(starts[-1] + sizes[-1], np.int32)
+        self._last: tuple[np.ndarray, Distinct] | None = None
+
+    def rows(self, ids: Tensor) -> np.ndarray:
+        """The ids' rows in the table. Kernels check no index, so all of theirs come from here."""
+        rows, valid = _offset(array(ids), self.starts, self.sizes)
+        if not valid:
+            raise IndexError("an id lies outside its field's vocab_size")
+        return rows
+
+    def distinct(self, rows: np.ndarray) -> Distinct:
+        if self._last is None or not np.array_equal(self._last[0], rows):
+            self._last = rows, Distinct(*_distinct(rows, self._slot_of))
+        return self._last[1]
+
+
+@dataclass
+class RowGradient:
+    """The gradient of some rows of a table.
+
+    Dropping repeats would make a GPU wait for their count. There a row may repeat: its `leader`
+    holds its whole gradient, and the other places hold zeros.
+    """
+
+    rows: Tensor  # (U,)
+    values: Tensor  # (U, W)
+    leader: Tensor | None = None  # (U,)
+
+    @classmethod
+    def summed(cls, rows: Tensor, values: Tensor, table_rows: int) -> "RowGradient":
+        """Add up the gradients of repeated rows."""
+        if runs_kernels(values):
+            distinct, slots = torch.unique(rows, return_inverse=True)
+            total = values.new_zeros(len(distinct), values.shape[1])
+            return cls(distinct.int(), total.index_add_(0, slots, values))
+        rows = rows.long()
+        places = torch.arange(len(rows), device=rows.device)
+        leaders = rows.new_empty(table_rows)
+        leader = leaders.scatter_reduce_(0, rows, places, "amin", include_self=False)[rows]
+        return cls(rows, torch.zeros_like(values).index_add_(0, leader, values), leader)
+
+    @classmethod
+    def joined(cls, pieces: list["RowGradient"], table_rows: int) -> "RowGradient":
+        if len(pieces) == 1:
+            return pieces[0]
+        rows, values = torch.cat([p.rows for p in pieces]), torch.cat([p.values for p in pieces])
+        return cls.summed(rows, values, table_rows)
+
+    def dense(self, weight: Tensor) -> Tensor:
+        return torch.zeros_like(weight).index_add_(0, self.rows, self.values)
+
+
+@kernel
+def _offset(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, bool]:
+    rows = np.empty(ids.shape, np.int32)
+    outside = 0
+    for b in range(ids.shape[0]):
+        for t in range(ids.shape[1]):
+            outside |= uint64(np.int64(ids[b, t])) >= uint64(sizes[t])
+            rows[b, t] = ids[b, t] + starts[t]
+    return rows, outside == 0
+
+
+@kernel
+def _distinct(rows: np.ndarray, slot_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # `slot_of` holds slot + 1, or 0 for a row not met yet. Whether a row is new cannot be
+    # predicted, so the loop has no branch.
+    found = np.empty(rows.size + 1, np.int32)
+    slots = np.empty_like(rows)
+    known = np.zeros(len(rows) + 1, np.int64)
+    count = 0
+    for b in range(rows.shape[0]):
+        for t in range(rows.shape[1]):
+            row = rows[b, t]
+            slot = slot_of[uint64(row)]
+            found[uint64(count)] = row
+            new = np.int64(slot == 0)
+            count += new
+            slot += new * count
+            slot_of[uint64(row)] = slot
+            slots[b, t] = slot - 1
+        known[b + 1] = count
+    for row in found[:count]:
+        slot_of[uint64(row)] = 0
+    return found[:count], slots, known
+
+
+@kernel(inline="always")
+def value_of(values: np.ndarray, b: int, t: int) -> float:
+    """An empty array stands for all ones: None would have each kernel compiled a second time."""
+    return values[b, t] if len(values) else values.dtype.type(1)
+
+
+@kernel(parallel=True)
+def pool(table: np.ndarray, rows: np.ndarray, values: np.ndarray, into: np.ndarray) -> np.ndarray:
+    """(B, outputs, W): token t's row, times its value, is added to output `into[t]`."""
+    width, outputs = table.shape[1], into[-1] + 1
+    flat, out = table.reshape(-1), np.empty(len(rows) * outputs * width, table.dtype)
+    for b in prange(len(rows)):
+        for t in range(rows.shape[1]):
+            value = value_of(values, b, t)
+            to = (np.int64(b) * outputs + into[t]) * width
+            put(out, to, flat, rows[b, t] * width, width, value, t > 0 and into[t] == into[t - 1])
+    return out.reshape(len(rows), outputs, width)
+
+
+@kernel
+def pool_gradient(
+    upstream: np.ndarray, slots: np.ndarray, values: np.ndarray, into: np.ndarray, count: int
+) -> np.ndarray:
+    """(U, W), from the gradient of `pool`'s result."""
+    _, outputs, width = upstream.shape
+    flat, out = upstream.reshape(-1), np.zeros(count * width, upstream.dtype)
+    for b in range(len(slots)):
+        for t in range(slots.shape[1]):
+            value = value_of(values, b, t)
+            at = (b * outputs + into[t]) * width
+            if width == 1:  # the linear term, where a loop's set-up would cost more than its body
+                out[uint64(slots[b, t])] += value * flat[uint64(at)]
+            else:
+                put(out, slots[b, t] * width, flat, at, width, value, True)
+    return out.reshape(count, width)
