@@ -169,7 +169,7 @@ def _learning(axes: Axes, ranking: Ranking) -> None:
                 history = run.folder.history
                 epochs, values = ([entry[key] for entry in history] for key in ("epoch", measure))
                 axes.plot(epochs, values, color=colour, linewidth=1.2, alpha=0.7)
-                kept = run.folder.result["best_epoch"], run.measures[measure]
+                kept: Any = run.folder.result["best_epoch"], run.measures[measure]
                 axes.plot(*kept, "o", color=colour, markersize=4)
     axes.set(xlabel="epoch", ylabel=f"validation {METRIC_NAMES[ranking.metric]}")
 

@@ -137,7 +137,7 @@ def json_text(rankings: list[Ranking], unranked: list[Run]) -> str:
 def csv_text(rankings: list[Ranking], unranked: list[Run]) -> str:
     found = records(rankings, unranked)
     buffer = io.StringIO()
-    rows = [found[0].keys(), *(record.values() for record in found)]
+    rows = [list(found[0]), *(list(record.values()) for record in found)]
     csv.writer(buffer, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return buffer.getvalue().removesuffix("\n")
 

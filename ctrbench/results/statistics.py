@@ -6,6 +6,7 @@ metric's variance is the sum of the squared influences, and that of a paired dif
 their squared differences. For AUC this is DeLong's method, extended to weights.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -108,17 +109,16 @@ def difference(setting: Estimate, reference: Estimate, comparisons: int = 1) -> 
 
     # Rounded, so that equal predictions pooled in another order differ by exactly nothing.
     value = round(setting.value - reference.value, 12)
-    variance = _squared(setting.influence - reference.influence)
-    doubt = variance**2 / setting.row_freedom
-    for side in (setting, reference):
-        if side.seeds > 1:
-            # The rows' variance has counted `row_share` already.
-            variance += max(0, side.spread - side.row_share) / side.seeds
-            doubt += (side.spread / side.seeds) ** 2 / (side.seeds - 1)
-    if not doubt:
-        return Difference(value, value, value)
-    freedom = max(1, variance**2 / doubt)  # Welch and Satterthwaite
-    margin = float(stdtrit(freedom, 1 - 0.025 / comparisons) * variance**0.5)  # Bonferroni
+    parts = [(_squared(setting.influence - reference.influence), float(setting.row_freedom))]
+    if sides := [side for side in (setting, reference) if side.spread]:
+        spreads = np.array([side.spread / side.seeds for side in sides])
+        welch = spreads.sum() ** 2 / (spreads**2 / [side.seeds - 1 for side in sides]).sum()
+        # The rows' variance has counted `row_share` already.
+        parts.append((sum(max(0, s.spread - s.row_share) / s.seeds for s in sides), welch))
+    # Each part gets its own t quantile. With one for the sum, three seeds that happened to agree
+    # would borrow the certainty of a million rows.
+    level = 1 - 0.025 / comparisons  # Bonferroni
+    margin = math.hypot(*(stdtrit(freedom, level) * variance**0.5 for variance, freedom in parts))
     return Difference(value, value - margin, value + margin)
 
 

@@ -37,9 +37,11 @@ def conclusion(ranking: Ranking) -> list[str]:
         for verdict in ("better", "worse", "not distinguishable")
         if (found := _judged(ranking, verdict))
     ]
-    against = "it" if reference.verdict == "best" else f"the baseline, {reference.label},"
     if findings:
-        sentences.append(f"Against {against} on the test rows, {'; '.join(findings)}.")
+        link = "from" if alike else "than"
+        against = "it" if reference.verdict == "best" else f"the baseline, {reference.label}"
+        doubt = "" if all(map(ranking.knows_seed_noise, ranking.others)) else "*"
+        sentences.append(f"On the test rows, {'; '.join(findings)} {link} {against}.{doubt}")
     if alike and reference.verdict == "best":
         quickest = min(alike, key=lambda setting: setting.mean("train_s") or 0)
         time, best_time = (setting.mean("train_s") or 0 for setting in (quickest, reference))
@@ -92,7 +94,7 @@ def notes(ranking: Ranking) -> list[str]:
 
 
 def rank_column(ranking: Ranking) -> Column:
-    return Column("#", [str(place + 1) for place in range(len(ranking.settings))])
+    return Column("rank", [str(place + 1) for place in range(len(ranking.settings))])
 
 
 def setting_columns(ranking: Ranking) -> list[Column]:

@@ -81,7 +81,7 @@ def simulated_verdicts(random, handicaps, seeds, luck, jitter, rows=1000):
 def test_equal_settings_are_told_apart_in_about_one_sweep_of_twenty(settings, luck, jitter):
     random = np.random.default_rng(2)
     sweeps = [simulated_verdicts(random, [0] * settings, 3, luck, jitter) for _ in range(300)]
-    assert np.mean([set(found) != {"not distinguishable"} for found in sweeps]) <= 0.075
+    assert np.mean([set(found) != {"not distinguishable"} for found in sweeps]) <= 0.065
 
 
 def test_a_planted_difference_is_found():
