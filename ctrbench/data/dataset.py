@@ -1,0 +1,211 @@
+"""A data set ready to train on, from files (through the cache) or from DataFrames."""
+
+import hashlib
+import logging
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctrbench.data import cache
+from ctrbench.data.build import build, split_of
+from ctrbench.data.chunks import frame_chunks, listed
+from ctrbench.data.encoder import Encoder
+from ctrbench.data.partition import SPLITS, TEST, TRAIN, VALID
+from ctrbench.data.paths import absolute, shards
+from ctrbench.data.readers import read_chunks
+from ctrbench.data.schema import ROLES, SYNTHETIC, DataSettings
+from ctrbench.data.split import Split
+from ctrbench.data.storage import InMemory, OnDisk, mapped_arrays
+from ctrbench.data.synthetic import SAMPLE_ROWS, write_criteo
+from ctrbench.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+log = logging.getLogger(__name__)
+CRITEO_PATH = "data/criteo/train.txt"
+_PATHS = {TRAIN: "path", VALID: "valid_path", TEST: "test_path"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    settings: DataSettings  # resolved: preparing them again gives the same Dataset
+    encoder: Encoder
+    train: Split
+    valid: Split
+    test: Split
+    fingerprint: str  # of the raw rows and their split, not of the encoding
+    test_fingerprint: str  # of the raw test rows, labels and weights, in order
+    findings: list[str]  # suspected leaks, and rows shared between splits
+    missing_shares: dict[str, float]  # per field, over all rows
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def logit_offset(self) -> float:
+        """Added to a model's logits, it undoes the sampling of negatives."""
+        return math.log(self.settings.negative_rate)
+
+
+def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
+    """Encode the files, or find them in the cache. With `grow`, its tokens keep their ids."""
+    settings.check()
+    settings = _located(settings)
+    paths = {part: getattr(settings, setting) for part, setting in _PATHS.items()}
+    files = {part: shards(path) for part, path in paths.items() if path}
+    # A glob or folder may well cover the files that are named for validation and test.
+    if len(files.get(TRAIN, ())) > 1:
+        held_out = {file for part in (VALID, TEST) for file in files.get(part, ())}
+        files[TRAIN] = [file for file in files[TRAIN] if file not in held_out] or files[TRAIN]
+    identities = _identities(files)
+    try:
+        contents = {part: [cache.digest(file) for file in own] for part, own in files.items()}
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
+    parent = grow and _digest(grow)
+
+    def key(settings: DataSettings) -> str:
+        nameless = replace(settings, name="", path=None, valid_path=None, test_path=None)
+        return cache.key(cache.code_version(), contents, asdict(nameless), parent)
+
+    request = key(settings)
+    if not (found := cache.find(request)):
+        with cache.drafting(request) as draft:
+            if not cache.find(request):  # unless another run built it while this one waited
+                encoder, facts = _build_in(draft, settings, files, grow)
+                for file, now in _identities(files).items():
+                    if now != identities[file]:
+                        raise UserError(
+                            f"{file} changed while it was read; run again when it is whole"
+                        )
+                cache.publish(draft, request, key(encoder.settings), facts)
+            found = cache.find(request)
+    if not found:
+        raise UserError("the cache was cleared while this data was being encoded; run again")
+
+    folder, facts = found
+    encoder = Encoder.load(folder)
+    own = {setting: getattr(settings, setting) for setting in ("name", *_PATHS.values())}
+    encoder.settings = replace(encoder.settings, **own)
+    return _announced(_assemble(encoder, mapped_arrays(folder), facts))
+
+
+def from_frames(
+    settings: DataSettings,
+    train: "pd.DataFrame",
+    labels: "ArrayLike | None" = None,
+    *,
+    weights: "ArrayLike | None" = None,
+    groups: "ArrayLike | None" = None,
+    valid: "pd.DataFrame | None" = None,
+    valid_labels: "ArrayLike | None" = None,
+    hold_out_test: bool = True,
+    grow: Encoder | None = None,
+) -> Dataset:
+    """`prepare` for rows in memory, with the same split and ids, and without the cache.
+
+    Labels, weights and groups are given by position, or are the columns that `settings` names.
+    Without `hold_out_test`, no rows are spent on a test split, and `test` is `valid` again.
+    """
+    extras = {"label": labels, "weight": weights, "group": groups}
+    given = {setting: values for setting, values in extras.items() if values is not None}
+    names = {setting: getattr(settings, setting) or f"({setting})" for setting in given}
+    settings = replace(settings, **names)
+    if groups is not None and names["group"] not in train.columns:
+        settings = replace(settings, ignore=[*settings.ignore, names["group"]])
+    if settings.label is None:
+        raise UserError("there are no labels; pass them, or name their column in the settings")
+    settings.check_encoding()
+
+    sources = {TRAIN: frame_chunks(_with(train, {names[key]: given[key] for key in given}))}
+    if valid is not None:
+        if weights is not None or groups is not None:
+            raise UserError("with `valid`, put weights and groups in a column of both frames")
+        own = {} if valid_labels is None else {settings.label: valid_labels}
+        sources[VALID] = frame_chunks(_with(valid, own), "the validation DataFrame")
+    held_out = [part for part in (VALID, TEST)[: 1 + hold_out_test] if part not in sources]
+    encoder, arrays, facts = build(settings, dict(sources), held_out, InMemory(), grow)
+    dataset = _announced(_assemble(encoder, arrays, facts))
+    if hold_out_test:
+        return dataset
+    return replace(dataset, test=dataset.valid, test_fingerprint=cache.key(dataset.fingerprint))
+
+
+def _located(settings: DataSettings) -> DataSettings:
+    if settings.path is None and settings.name != SYNTHETIC:
+        if not Path(CRITEO_PATH).exists():
+            log.warning(
+                "%s is absent, so this uses %s, a generated sample. For real rows, put Criteo's "
+                "train.txt there, or run `ctrbench download criteo_x4` and use data=criteo_x4",
+                *(CRITEO_PATH, SYNTHETIC),
+            )
+            return replace(settings, name=SYNTHETIC)
+        settings = replace(settings, path=CRITEO_PATH)
+    paths = {setting: getattr(settings, setting) for setting in _PATHS.values()}
+    return replace(
+        settings, **{setting: path and absolute(path) for setting, path in paths.items()}
+    )
+
+
+def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:
+    return {file: file.exists() and cache.identity(file) for own in files.values() for file in own}
+
+
+def _digest(encoder: Encoder) -> str:
+    tokens = hashlib.sha256()
+    for field in encoder.fields:
+        if field.vocabulary:
+            tokens.update(field.keys(field.vocabulary).data)
+    return cache.key(encoder.describe(), tokens.hexdigest())
+
+
+def _build_in(
+    draft: Path, settings: DataSettings, files: dict[int, list[Path]], grow: Encoder | None
+) -> tuple[Encoder, dict[str, Any]]:
+    started, sample = time.perf_counter(), draft / "train.txt"
+    if not files:
+        write_criteo(sample, SAMPLE_ROWS)
+        files = {TRAIN: [sample]}
+    wanted = [settings.label or "label"]
+    sources = {part: read_chunks(own, settings, wanted) for part, own in files.items()}
+    held_out = [part for part in (VALID, TEST) if part not in files]
+    with OnDisk(draft) as storage:
+        encoder, arrays, facts = build(settings, dict(sources), held_out, storage, grow)
+    sample.unlink(missing_ok=True)
+    encoder.save(draft)
+    rows, spent = sum(len(arrays[f"{s}.labels"]) for s in SPLITS), time.perf_counter() - started
+    log.info("Encoded %s rows in %.1f s (%s rows/s)", f"{rows:,}", spent, f"{rows / spent:,.0f}")
+    return encoder, facts | {"name": settings.name, "source": settings.path or "", "rows": rows}
+
+
+def _with(frame: "pd.DataFrame", columns: dict[str, Any]) -> "pd.DataFrame":
+    for name, values in columns.items():
+        if np.shape(values) != (len(frame),):
+            raise UserError(f"{name} has the shape {np.shape(values)} for {len(frame):,} rows")
+    return frame.assign(**{name: np.asarray(values) for name, values in columns.items()})
+
+
+def _assemble(encoder: Encoder, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> Dataset:
+    train, valid, test = (split_of(arrays, split) for split in SPLITS)
+    identity = (facts["fingerprint"], facts["test_fingerprint"])
+    notes = (facts["findings"], facts["missing_shares"])
+    return Dataset(encoder.settings, encoder, train, valid, test, *identity, *notes)
+
+
+def _announced(dataset: Dataset) -> Dataset:
+    if dataset.settings.infer:
+        for role in ROLES:
+            if columns := getattr(dataset.settings, role):
+                log.info("Columns read as %s: %s", role, listed(columns, 40))
+    if dropped := dataset.encoder.dropped:
+        log.info("Columns left out: %s", ", ".join(f"{c!r} ({why})" for c, why in dropped.items()))
+    for finding in dataset.findings:
+        log.warning("%s", finding)
+    return dataset

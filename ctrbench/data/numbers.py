@@ -1,0 +1,120 @@
+"""Cells as numbers, in the ways that programs and spreadsheets write them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctrbench.data.cells import BadCell, as_text, buffers, keys, matches, shown, trimmed
+
+# These can be tokens, but never numbers or times, so there they need no `data.missing`.
+NO_VALUE = r"(?i)^(n/?a|#n/a|<na>|nan|nat|null|none|nil|\\N|\?|-+|–|—|\.)$"
+
+_UNITS = r"^\p{Sc}\s*|[\s\p{Zs}]*[\p{Sc}%]$"
+_MARKS = {"point": (".", r"[,'’\p{Zs}]"), "comma": (",", r"[.'’\p{Zs}]")}  # decimal, thousands
+
+
+def numbers(
+    array: pa.Array, decimal: str | None = None, missing: Sequence[str] = (), strict: bool = True
+) -> np.ndarray:
+    """float64, NaN where missing. A cell that is no number is refused, or NaN if not `strict`.
+
+    `decimal` settles cells such as "1,234"; cells that only the other mark can read get that one.
+    """
+    if not missing and (pa.types.is_integer(array.type) or array.type == pa.float64()):
+        return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    text = as_text(array)
+    if decimal != "comma" or array.type not in (pa.string(), pa.large_string()):
+        with suppress(pa.ArrowInvalid):
+            return _cast(text, missing)
+    text = present(text, missing)
+    _, values, bad = _best_reading(text, decimal)
+    if strict and bad.any():
+        raise BadCell(
+            bad.argmax(),
+            f"holds {shown(text, bad.argmax())}, which is not a number; correct it, list it in "
+            "data.missing, or name the column in data.categorical",
+        )
+    return values
+
+
+def present(array: pa.Array, missing: Sequence[str]) -> pa.StringArray:
+    """Trimmed text, null wherever a column of numbers or times has no value."""
+    text = trimmed(array, missing)
+    return pc.if_else(pa.array(matches(text, NO_VALUE)), None, text)
+
+
+def decimal_mark(array: pa.Array, missing: Sequence[str]) -> str | None:
+    """The mark that a column's cells use, or None if they show none."""
+    text = as_text(array)
+    content = buffers(text)[1]
+    if not (content == ord(",")).any() and not (content == ord(".")).any():
+        return None
+    text = present(text, missing)
+    # No program writes decimals as "2.500" beside "750"; one that groups thousands does.
+    grouped, whole = matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), matches(text, r"^-?[1-9]\d{0,2}$")
+    odd = grouped & matches(text, "0$")
+    if odd.any() and whole.any() and not matches(text, r",|\.(\d{0,2}|\d{4,})$|^-?0\.").any():
+        raise _ambiguous(text, odd.argmax())
+    return _best_reading(text, None)[0]
+
+
+def unreadable(text: pa.StringArray) -> np.ndarray:
+    """Which cells of `present` text are numbers under neither mark."""
+    return ~(matches(_bare(text), _pattern("point")) | matches(_bare(text), _pattern("comma")))
+
+
+def _cast(text: pa.StringArray, missing: Sequence[str]) -> np.ndarray:
+    """The fast way, for plain numbers and empty cells."""
+    filled = keys(text, missing) != 0 if missing else np.diff(buffers(text)[0]) > 0
+    bits = np.packbits(np.concatenate([np.zeros(text.offset, bool), filled]), bitorder="little")
+    parts = [pa.py_buffer(bits), *text.buffers()[1:]]
+    nullable = pa.Array.from_buffers(pa.string(), len(text), parts, offset=text.offset)
+    return nullable.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _best_reading(text: pa.StringArray, decimal: str | None) -> tuple[str, np.ndarray, np.ndarray]:
+    """The mark that reads the most cells, the numbers, and which cells it could not read."""
+    first, second = ("comma", "point") if decimal == "comma" else ("point", "comma")
+    values, bad = _read(text, first)
+    if not bad.any() and (decimal or not matches(text, ",").any()):
+        return first, values, bad
+    other_values, other_bad = _read(text, second)
+    differ = (values != other_values) & ~np.isnan(values + other_values)
+    if decimal is None and other_bad.sum() == bad.sum() and differ.any():
+        raise _ambiguous(text, differ.argmax())
+    if other_bad.sum() < bad.sum():
+        return second, other_values, other_bad
+    return first, values, bad
+
+
+def _read(text: pa.StringArray, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    mark, thousands = _MARKS[decimal]
+    bare = _bare(text)
+    good = matches(bare, _pattern(decimal))
+    plain = pc.replace_substring(pc.replace_substring_regex(bare, thousands, ""), mark, ".")
+    values = pc.if_else(pa.array(good), plain, None).cast(pa.float64())
+    values = values.to_numpy(zero_copy_only=False) / np.where(matches(text, "%$"), 100, 1)
+    return values, ~good & text.is_valid().to_numpy(zero_copy_only=False)
+
+
+def _bare(text: pa.StringArray) -> pa.StringArray:
+    """Without a currency or percent sign, and with a plain minus."""
+    text = pc.replace_substring_regex(text, r"^−|^-\p{Sc}", "-")
+    return pc.replace_substring_regex(text, _UNITS, "")
+
+
+def _pattern(decimal: str) -> str:
+    mark, thousands = _MARKS[decimal]
+    whole = rf"(\d+|[1-9]\d{{0,2}}({thousands}\d{{3}})+)"
+    return rf"(?i)^[-+]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def _ambiguous(text: pa.StringArray, row: int | np.integer) -> BadCell:
+    return BadCell(
+        row,
+        f"holds {shown(text, row)}, whose mark may be decimal or group thousands; "
+        "name the decimal mark with data.decimal=point or data.decimal=comma",
+    )

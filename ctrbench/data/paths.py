@@ -1,0 +1,45 @@
+"""Which files a path, a folder or a glob stands for."""
+
+import glob
+import re
+from pathlib import Path
+
+from ctrbench.errors import UserError
+
+
+def absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def shards(path: str | Path) -> list[Path]:
+    """The files in natural order (day_2 before day_10), without hidden ones such as `_SUCCESS`."""
+    root = Path(absolute(path))
+    if root.is_file():
+        return [root]
+    if root.is_dir():
+        files = _visible(root)
+    elif root.exists():
+        raise UserError(f"{root} is a pipe or a device; save its rows to a file first")
+    else:
+        # The folders above the pattern may have brackets in their names.
+        base = next(parent for parent in root.parents if parent.is_dir())
+        found = glob.glob(str(root.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
+        found_paths = [base / name for name in found if not Path(name).name.startswith("_")]
+        files = [file for at in found_paths for file in (_visible(at) if at.is_dir() else [at])]
+        if not files and not glob.has_magic(root.name):
+            raise UserError(f"{root} does not exist; check the path")
+    if not files:
+        raise UserError(f"there are no files at {root}; check the path")
+    return sorted(set(files), key=_natural)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(part[0] in "._" for part in file.relative_to(folder).parts)
+    ]
+
+
+def _natural(file: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), str(file)), str(file)
