@@ -1,67 +1,109 @@
 """FFM's sum over pairs of fields, straight from the table.
 
 B rows, T tokens, F fields, K = embed_dim. A table row is W = (F − 1)·K numbers: one feature's
-vectors for the other fields, in order. For each row of a batch, `facing` (F, W) holds at (i, j)
-the vector of field j for field i. Both the score and the gradients are then long contiguous loops.
+vectors for the other fields, in order. So the vector that meets field f's j-th one belongs to
+field j and is its (f − 1)-th if j < f, and belongs to field j + 1 and is its f-th otherwise.
+
+A row of the batch is read in place, through `starts`: where each field's W numbers begin. They fit
+the first-level cache, which a transposed copy beside them would overflow.
 """
 
 import numpy as np
-from numba import prange
+from numba import prange, uint64
 
 from ctrbench.kernels.rows import Distinct, value_of
-from ctrbench.kernels.runtime import kernel
-from ctrbench.kernels.simd import LANES, dot, prefetch_row, put, put_lanes, share
+from ctrbench.kernels.runtime import inlined, kernel
+from ctrbench.kernels.simd import (
+    join,
+    lane_sum,
+    load,
+    multiply_add,
+    prefetch_row,
+    put,
+    share,
+    splat,
+    store,
+)
 
 
-@kernel(inline="always")
-def _spread(
-    facing: np.ndarray,
-    to: int,
-    table: np.ndarray,
-    at: int,
-    count: int,
-    k: int,
-    width: int,
-    value: float,
-    add: bool,
-) -> None:
-    """Move `count` adjacent vectors of a table row down one column of `facing`."""
-    whole = k - k % LANES
-    for c in range(0, whole, LANES):
-        for j in range(count):
-            put_lanes(facing, to + j * width + c, table, at + j * k + c, value, add)
-    for c in range(whole, k):
-        for j in range(count):
-            put(facing, to + j * width + c, table, at + j * k + c, 1, value, add)
-
-
-@kernel
-def _score_row(
+@inlined
+def _locate(
     table: np.ndarray,
     width: int,
     rows: np.ndarray,
     values: np.ndarray,
     fields: np.ndarray,
     b: int,
-    facing: np.ndarray,
-    whole: bool,
-) -> float:
-    """Row b's score. It needs half of `facing`; gradients need it `whole`."""
-    others = fields[-1]
-    k = width // others
-    total = table.dtype.type(0)
-    for t in range(len(fields) - 1, -1, -1):
-        f, at = fields[t], rows[b, t] * width
-        value = value_of(values, b, t)
-        add = t + 1 < len(fields) and fields[t + 1] == f
-        prefetch_row(table, rows[min(b + 1, len(rows) - 1), t] * width, width)
-        _spread(facing, (f - 1) * k, table, at, f, k, width, value, add)
-        later = at + f * k
-        if whole:
-            _spread(facing, (f + 1) * width + f * k, table, later, others - f, k, width, value, add)
-        # Going backwards, the later fields have already left their vectors for this one.
-        total += value * dot(table, later, facing, f * width + f * k, width - f * k)
-    return total
+    starts: np.ndarray,
+    pooled: np.ndarray,
+) -> bool:
+    """Fill `starts` for row b. They point into the table, or if True into `pooled`."""
+    if len(values) == 0 and len(fields) == len(starts):
+        for f in range(len(starts)):
+            starts[f] = rows[b, f] * width
+        return False
+    for t in range(len(fields)):
+        f, value = fields[t], value_of(values, b, t)
+        starts[f] = f * width
+        if t == 0 or f != fields[t - 1]:
+            put(pooled, f * width, table, rows[b, t] * width, width, value, False)
+        elif value != 0:
+            put(pooled, f * width, table, rows[b, t] * width, width, value, True)
+    return True
+
+
+@inlined
+def _score(source: np.ndarray, starts: np.ndarray, k: int) -> float:
+    rest, others = source.dtype.type(0), len(starts) - 1
+    even = odd = splat(rest, 4)  # two sums, so that one addition need not wait for the last
+    for c in range(0, k - k % 4, 4):
+        for f in range(others):
+            own, theirs = starts[f] + c, f * k + c
+            for j in range(f, others - 1, 2):
+                partner = load(source, starts[uint64(j + 1)] + theirs, 4)
+                even = multiply_add(load(source, own + j * k, 4), partner, even)
+                partner = load(source, starts[uint64(j + 2)] + theirs, 4)
+                odd = multiply_add(load(source, own + j * k + k, 4), partner, odd)
+            if (others - f) % 2:
+                partner = load(source, starts[others] + theirs, 4)
+                even = multiply_add(load(source, own + (others - 1) * k, 4), partner, even)
+    for c in range(k - k % 4, k):
+        for f in range(others):
+            for j in range(f, others):
+                partner_at = uint64(starts[uint64(j + 1)] + f * k + c)
+                rest += source[uint64(starts[f] + j * k + c)] * source[partner_at]
+    return rest + lane_sum(even) + lane_sum(odd)
+
+
+@inlined
+def _add_partners(
+    sums: np.ndarray,
+    to: int,
+    source: np.ndarray,
+    partners: np.ndarray,
+    shift: int,
+    k: int,
+    slope: float,
+    add: bool,
+) -> None:
+    """A token's gradient: its j-th vector's is `slope` times the one at partners[j] + shift."""
+    zero, count = source.dtype.type(0), len(partners)
+    paired = count - count % 2 if k == 4 else 0  # the usual size: two vectors fill one store
+    for j in range(0, paired, 2):
+        first, second = partners[uint64(j)] + shift, partners[uint64(j + 1)] + shift
+        both = join(load(source, first, 4), load(source, second, 4))
+        so_far = load(sums, to + j * 4, 8) if add else splat(zero, 8)
+        store(sums, to + j * 4, multiply_add(splat(slope, 8), both, so_far))
+    for c in range(0, k - k % 4, 4):
+        for j in range(paired, count):
+            at, partner = to + j * k + c, load(source, partners[uint64(j)] + shift + c, 4)
+            part = load(sums, at, 4) if add else splat(zero, 4)
+            store(sums, at, multiply_add(splat(slope, 4), partner, part))
+    for c in range(k - k % 4, k):
+        for j in range(len(partners)):
+            place = uint64(to + j * k + c)
+            before = sums[place] if add else zero
+            sums[place] = before + slope * source[uint64(partners[j] + shift + c)]
 
 
 @kernel(parallel=True)
@@ -71,10 +113,16 @@ def scores(
     """(B,)"""
     width, flat, out = table.shape[1], table.reshape(-1), np.empty(len(rows), table.dtype)
     for part in prange(parts):
-        facing = np.empty((fields[-1] + 1) * width, table.dtype)
+        starts = np.empty(fields[-1] + 1, np.int64)
+        pooled = np.empty(len(starts) * width, table.dtype)
         start, stop = share(part, parts, len(rows))
         for b in range(start, stop):
-            out[b] = _score_row(flat, width, rows, values, fields, b, facing, np.bool_(False))
+            for t in range(len(fields)):
+                prefetch_row(flat, rows[min(b + 1, stop - 1), t] * width, width)
+            source = (
+                pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
+            )
+            out[b] = _score(source, starts, width // fields[-1])
     return out
 
 
@@ -93,35 +141,43 @@ def gradient(
 ) -> None:
     """Write the distinct rows' gradients to the first U rows of `out`, which has 2·B·T.
 
-    `slopes` is the gradient of the scores, and `labels` empty. A training step saves the forward pass by giving
-    `labels`, the rest of the model's `logits`, and the rows' weights as `slopes`: the scores are
-    then added to `logits`, and `slopes` is multiplied by the logloss's derivative.
+    With no `labels`, `slopes` is the gradient of the scores. A training step saves the forward
+    pass by giving them, the rest of the model's `logits`, and the rows' weights as `slopes`: the
+    scores are then added to `logits`, and `slopes` is multiplied by the logloss's derivative.
 
     Each part writes the rows that it is first to meet in place, and its share of earlier parts'
     rows to a spare region of its own. So no thread waits, and the sums have a fixed order.
     """
     width, tokens, count = table.shape[1], len(fields), len(distinct.rows)
     flat, sums, slots, known = table.reshape(-1), out.reshape(-1), distinct.slots, distinct.known
-    places = np.empty((parts, count), np.int32)
+    places, k = np.empty((parts, count), np.int32), width // fields[-1]
     for part in prange(parts):
-        facing = np.empty((fields[-1] + 1) * width, table.dtype)
+        starts, partners = np.empty(fields[-1] + 1, np.int64), np.empty(fields[-1], np.int64)
+        pooled = np.empty(len(starts) * width, table.dtype)
         start, stop = share(part, parts, len(rows))
         place, spare = places[part], count + start * tokens
         for slot in range(count):
             place[slot] = -1
         for b in range(start, stop):
-            score = _score_row(flat, width, rows, values, fields, b, facing, np.bool_(True))
+            source = (
+                pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
+            )
             if len(labels):
-                logits[b] += score
+                logits[b] += _score(source, starts, k)
                 slopes[b] *= 1 / (1 + np.exp(-logits[b])) - labels[b]
+            for j in range(len(partners)):
+                partners[j] = starts[j + 1]
             for t in range(tokens):
-                slot = slots[b, t]
+                prefetch_row(flat, rows[min(b + 1, stop - 1), t] * width, width)
+                f, slot, slope = fields[t], slots[b, t], slopes[b] * value_of(values, b, t)
+                if f:
+                    partners[f - 1] = starts[f - 1] - k
                 met = place[slot] >= 0
                 if not met:
                     place[slot] = slot if slot >= known[start] else spare
                     spare += slot < known[start]
-                slope = slopes[b] * value_of(values, b, t)
-                put(sums, place[slot] * width, facing, fields[t] * width, width, slope, met)
+                if slope != 0 or not met:
+                    _add_partners(sums, place[slot] * width, source, partners, f * k, k, slope, met)
     for part in prange(parts):
         for slot in range(np.int64(part), count, parts):
             for other in range(1, parts):

@@ -66,7 +66,7 @@ class _OuterLinear(torch.autograd.Function):
 def _operands(weight: Tensor, x: Tensor, y: Tensor | None) -> tuple[Any, ...]:
     # With few outputs, making the products is the cost, and a tile should stay in cache. With many,
     # it must be long enough to repay BLAS for repacking the weight.
-    tile = 64 if len(weight) <= 32 else 256
+    tile = 128 if len(weight) <= 32 else 512 if y is None else 256
     first = array(x)
     return array(weight), first, first if y is None else array(y), y is None, tile
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import prange, uint64
+from numba import uint64
 from torch import Tensor
 
-from ctrbench.kernels.runtime import array, kernel, runs_kernels
-from ctrbench.kernels.simd import put
+from ctrbench.kernels.runtime import array, inlined, kernel, runs_kernels
+from ctrbench.kernels.simd import prefetch_row, put
 
 
 class Distinct(NamedTuple):
@@ -25,12 +25,13 @@ class RowFinder:
     """Maps a batch's ids to table rows, once for all the tables that share this finder."""
 
     def __init__(self, starts: list[int], sizes: list[int]) -> None:
-        self.starts, self.sizes = np.array(starts, np.int64), np.array(sizes, np.int64)
+        self.starts, self.sizes = np.array(starts, np.int32), np.array(sizes, np.int32)
         self._slot_of = np.zeros(starts[-1] + sizes[-1], np.int32)
         self._last: tuple[np.ndarray, Distinct] | None = None
 
     def rows(self, ids: Tensor) -> np.ndarray:
         """The ids' rows in the table. Kernels check no index, so all of theirs come from here."""
+        ids = ids if ids.dtype == torch.int32 else ids.long()
         rows, valid = _offset(array(ids), self.starts, self.sizes)
         if not valid:
             raise IndexError("an id lies outside its field's vocab_size")
@@ -81,54 +82,55 @@ class RowGradient:
 @kernel
 def _offset(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, bool]:
     rows = np.empty(ids.shape, np.int32)
-    outside = 0
+    signs = np.zeros(len(sizes), ids.dtype)  # negative once an id is below 0 or past its field
     for b in range(ids.shape[0]):
         for t in range(ids.shape[1]):
-            outside |= uint64(np.int64(ids[b, t])) >= uint64(sizes[t])
+            signs[t] |= ids[b, t] | (sizes[t] - 1 - ids[b, t])
             rows[b, t] = ids[b, t] + starts[t]
-    return rows, outside == 0
+    return rows, signs.min() >= 0
 
 
 @kernel
 def _distinct(rows: np.ndarray, slot_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # `slot_of` holds slot + 1, or 0 for a row not met yet. Whether a row is new cannot be
-    # predicted, so the loop has no branch.
-    found = np.empty(rows.size + 1, np.int32)
-    slots = np.empty_like(rows)
-    known = np.zeros(len(rows) + 1, np.int64)
-    count = 0
+    # `slot_of` holds slot + 1, or 0 for a row not met yet.
+    found, slots = np.empty(rows.size, np.int32), np.empty_like(rows)
+    known, count = np.zeros(len(rows) + 1, np.int64), 0
     for b in range(rows.shape[0]):
         for t in range(rows.shape[1]):
-            row = rows[b, t]
-            slot = slot_of[uint64(row)]
-            found[uint64(count)] = row
-            new = np.int64(slot == 0)
-            count += new
-            slot += new * count
-            slot_of[uint64(row)] = slot
-            slots[b, t] = slot - 1
+            row = uint64(rows[b, t])
+            if slot_of[row] == 0:
+                found[uint64(count)] = row
+                count += 1
+                slot_of[row] = count
+            slots[b, t] = slot_of[row] - 1
         known[b + 1] = count
-    for row in found[:count]:
-        slot_of[uint64(row)] = 0
+    for slot in range(count):
+        slot_of[uint64(found[slot])] = 0
     return found[:count], slots, known
 
 
-@kernel(inline="always")
+@inlined
 def value_of(values: np.ndarray, b: int, t: int) -> float:
     """An empty array stands for all ones: None would have each kernel compiled a second time."""
     return values[b, t] if len(values) else values.dtype.type(1)
 
 
-@kernel(parallel=True)
+@kernel
 def pool(table: np.ndarray, rows: np.ndarray, values: np.ndarray, into: np.ndarray) -> np.ndarray:
     """(B, outputs, W): token t's row, times its value, is added to output `into[t]`."""
     width, outputs = table.shape[1], into[-1] + 1
-    flat, out = table.reshape(-1), np.empty(len(rows) * outputs * width, table.dtype)
-    for b in prange(len(rows)):
+    flat, out = table.reshape(-1), np.zeros(len(rows) * outputs * width, table.dtype)
+    for b in range(len(rows)):
+        if outputs * width == 1:  # the linear term, where a loop's set-up would cost more than it
+            total = table.dtype.type(0)
+            for t in range(rows.shape[1]):
+                total += value_of(values, b, t) * flat[uint64(rows[b, t])]
+            out[b] = total
+            continue
         for t in range(rows.shape[1]):
-            value = value_of(values, b, t)
-            to = (np.int64(b) * outputs + into[t]) * width
-            put(out, to, flat, rows[b, t] * width, width, value, t > 0 and into[t] == into[t - 1])
+            prefetch_row(flat, rows[min(b + 1, len(rows) - 1), t] * width, width)
+            to = (b * outputs + into[t]) * width
+            put(out, to, flat, rows[b, t] * width, width, value_of(values, b, t), True)
     return out.reshape(len(rows), outputs, width)
 
 
@@ -140,11 +142,12 @@ def pool_gradient(
     _, outputs, width = upstream.shape
     flat, out = upstream.reshape(-1), np.zeros(count * width, upstream.dtype)
     for b in range(len(slots)):
+        if outputs * width == 1:
+            slope = flat[b]
+            for t in range(slots.shape[1]):
+                out[uint64(slots[b, t])] += value_of(values, b, t) * slope
+            continue
         for t in range(slots.shape[1]):
-            value = value_of(values, b, t)
             at = (b * outputs + into[t]) * width
-            if width == 1:  # the linear term, where a loop's set-up would cost more than its body
-                out[uint64(slots[b, t])] += value * flat[uint64(at)]
-            else:
-                put(out, slots[b, t] * width, flat, at, width, value, True)
+            put(out, slots[b, t] * width, flat, at, width, value_of(values, b, t), True)
     return out.reshape(count, width)

@@ -18,6 +18,10 @@ from torch import Tensor, nn
 kernel: Any = partial(
     numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
 )
+# For the innermost helpers, which allocate nothing: counting references there makes threads wait.
+inlined: Any = kernel(
+    forceinline=True, _nrt=False, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 
 _enabled = ContextVar("kernels", default=True)
 

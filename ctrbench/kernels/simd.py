@@ -1,15 +1,16 @@
 """Short vector routines for kernels, on flat arrays with unchecked offsets."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types, uint64
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
-from ctrbench.kernels.runtime import kernel
+from ctrbench.kernels.runtime import inlined
 
-LANES = 4
+_FLAGS = ("reassoc", "contract", "nsz")
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
@@ -30,32 +31,83 @@ def prefetch(_: Any, source: Any, at: Any) -> Any:
     return types.void(source, types.intp), generate
 
 
+class _Lanes(types.Type):
+    """Numbers in one register. numba finds these for plain loops, but not for gathers."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"lanes({dtype}, {count})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        number = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(number, kind.count))
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, source: Any, at: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        address = _address(context, builder, source, *args[:2])
+        return builder.load(builder.bitcast(address, pointer), align=4)
+
+    return _Lanes(source.dtype, count.literal_value)(source, types.intp, count), generate
+
+
 @intrinsic
-def put_lanes(_: Any, target: Any, to: Any, source: Any, at: Any, scale: Any, add: Any) -> Any:
-    """`put` for LANES numbers as one move, which numba does not find by itself."""
-
+def store(_: Any, target: Any, to: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(context.get_value_type(source.dtype), LANES)
-        into = builder.bitcast(_address(context, builder, target, *args[:2]), vector.as_pointer())
-        out = builder.bitcast(_address(context, builder, source, *args[2:4]), vector.as_pointer())
-        scales = vector(None)
-        for lane in range(LANES):
-            scales = builder.insert_element(scales, args[4], ir.IntType(32)(lane))
-        product = builder.fmul(builder.load(out, align=4), scales)
-        with builder.if_else(args[5]) as (adding, replacing):
-            with adding:
-                builder.store(builder.fadd(builder.load(into, align=4), product), into, align=4)
-            with replacing:
-                builder.store(product, into, align=4)
+        address = _address(context, builder, target, *args[:2])
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=4)
 
-    offset = types.intp
-    return types.void(target, offset, source, offset, source.dtype, types.boolean), generate
+    return types.void(target, types.intp, lanes), generate
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, number: Any, count: Any) -> Any:
+    """The number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = context.get_value_type(signature.return_type)(None)
+        for lane in range(count.literal_value):
+            lanes = builder.insert_element(lanes, args[0], ir.IntType(32)(lane))
+        return lanes
+
+    return _Lanes(number, count.literal_value)(number, count), generate
+
+
+@intrinsic
+def join(_: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = ir.VectorType(ir.IntType(32), 2 * low.count)(list(range(2 * low.count)))
+        return builder.shuffle_vector(*args, order)
+
+    return _Lanes(low.dtype, 2 * low.count)(low, high), generate
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(builder.fmul(*args[:2], flags=_FLAGS), args[2], flags=_FLAGS)
+
+    return left(left, right, addend), generate
+
+
+@intrinsic
+def lane_sum(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers = (builder.extract_element(args[0], ir.IntType(32)(n)) for n in range(lanes.count))
+        return reduce(builder.fadd, numbers)
+
+    return lanes.dtype(lanes), generate
 
 
 # Unsigned offsets spare numba the test for negative indices, which would stop vectorisation.
 
 
-@kernel(inline="always")
+@inlined
 def put(
     target: np.ndarray, to: int, source: np.ndarray, at: int, count: int, scale: float, add: bool
 ) -> None:
@@ -68,21 +120,13 @@ def put(
             target[uint64(to + c)] = scale * source[uint64(at + c)]
 
 
-@kernel(inline="always")
-def dot(left: np.ndarray, start: int, right: np.ndarray, at: int, count: int) -> float:
-    total = left.dtype.type(0)
-    for c in range(count):
-        total += left[uint64(start + c)] * right[uint64(at + c)]
-    return total
-
-
-@kernel(inline="always")
+@inlined
 def prefetch_row(source: np.ndarray, at: int, count: int) -> None:
     for c in range(0, count, 16):
         prefetch(source, at + c)
 
 
-@kernel(inline="always")
+@inlined
 def share(part: int, parts: int, count: int) -> tuple[int, int]:
     """The bounds of one of `parts` near-equal shares of `count` items."""
     return np.int64(part) * count // parts, (np.int64(part) + 1) * count // parts
