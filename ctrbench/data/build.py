@@ -1,7 +1,7 @@
 """From raw chunks to encoded splits: gather the rows, split them, fit the encoder, encode."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -40,7 +40,7 @@ def build(
     targets = Targets(settings)
     chunks, per_row = _gather(settings, sources, targets, storage, check_names=grow is None)
     parts, labels = per_row.pop("parts"), per_row["labels"]
-    shared = np.count_nonzero(parts == TRAIN)  # these come first
+    shared = int(np.count_nonzero(parts == TRAIN))  # these come first
     if settings.time:
         parts[:shared] = partition.by_time(_times(settings, chunks, shared), held_out)
     else:
@@ -57,7 +57,7 @@ def build(
     for part, split in enumerate(SPLITS):
         for name, array in per_row.items():
             storage.append(f"{split}.{name}", own := array[parts == part], len(own))
-    facts["missing_shares"] = _encode(encoder, chunks, parts_by_chunk, storage)
+    facts["shares"] = _encode(encoder, chunks, parts_by_chunk, storage)
     arrays = storage.arrays()
     train, valid = split_of(arrays, "train"), split_of(arrays, "valid")
     facts["findings"] += findings.leaks(encoder.feature_dict, train, valid)
@@ -150,21 +150,25 @@ def _check_classes(
 
 def _encode(
     encoder: Encoder, chunks: list[Chunk], parts_by_chunk: list[np.ndarray], storage: InMemory
-) -> dict[str, float]:
-    """Write `ids` and `values`, and give each field's share of missing cells."""
-    sizes = sum(np.bincount(parts, minlength=4) for parts in parts_by_chunk)
-    missing: Counter[str] = Counter()
-    with _progress("Encoding", sum(chunk.rows for chunk in chunks)) as progress:
+) -> dict[str, dict[str, float]]:
+    """Write `ids` and `values`. Gives each field's share of missing cells and unseen test rows."""
+    sizes = np.sum([np.bincount(parts, minlength=4) for parts in parts_by_chunk], axis=0).tolist()
+    shares = {field.name: {"missing": 0.0, "unseen": 0.0} for field in encoder.fields}
+    with _progress("Encoding", sum(sizes)) as progress:
         for rows, parts in zip(in_parallel(encoder.encode, chunks), parts_by_chunk, strict=True):
             for part, split in enumerate(SPLITS):
                 own = np.flatnonzero(parts == part)
                 for name, array in (("ids", rows.ids), ("values", rows.values)):
                     if array is not None:
-                        total = int(sizes[part])  # type: ignore[index]
-                        storage.append(f"{split}.{name}", array.take(own, axis=0), total)
-            missing.update(rows.missing)
+                        storage.append(f"{split}.{name}", array.take(own, axis=0), sizes[part])
+            tested = parts == TEST
+            for name, share in shares.items():
+                share["missing"] += np.count_nonzero(rows.missing[name]) / sum(sizes)
+                share["unseen"] += np.count_nonzero(rows.unseen[name] & tested) / max(
+                    sizes[TEST], 1
+                )
             progress.update(len(parts))
-    return {name: count / int(np.sum(sizes)) for name, count in missing.items()}
+    return shares
 
 
 def _progress(title: str, total: int | None = None) -> tqdm:

@@ -1,6 +1,6 @@
 """Encoded data sets on disk, found by their files' contents and their settings.
 
-digests/    a file's SHA-256, under its device, inode, size, mtime and ctime
+digests/    a file's hash, under its device, inode, size, mtime and ctime
 requests/   settings as given, each naming the entry that they resolved to
 encoded/    the entries; each is built in drafts/, under a lock, and published by rename
 """
@@ -15,18 +15,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from ctrbench.data.threads import in_parallel
 from ctrbench.errors import UserError
 from ctrbench.files import atomic, write_json
 
 log = logging.getLogger(__name__)
 _MANIFEST = "manifest.json"
+_PIECE_BYTES = 16 << 20  # a file is hashed in pieces, on all cores
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def digest(file: Path) -> str:
             return remembered
     # A file written this instant could be written again without its times moving.
     settled = time.time_ns() - before[-1] > 2e9
-    with file.open("rb") as content:
-        found = hashlib.file_digest(content, "sha256").hexdigest()
+    pieces = in_parallel(partial(_piece_digest, file), range(0, before[2], _PIECE_BYTES))
+    found = hashlib.sha256(b"".join(pieces)).hexdigest()
     if settled and identity(file) == before:
         with suppress(OSError):
             _write_note(note, found)
@@ -145,6 +147,15 @@ def publish(draft: Path, request: str, name: str, manifest: dict[str, Any]) -> N
                 _remove(path)
             draft.rename(path)
     _write_note(root() / "requests" / request, name)
+
+
+def _piece_digest(file: Path, start: int) -> bytes:
+    piece = hashlib.sha256()
+    with file.open("rb") as content:
+        content.seek(start)
+        for _ in range(_PIECE_BYTES >> 18):
+            piece.update(content.read(1 << 18))
+    return piece.digest()
 
 
 def _manifest(path: Path) -> dict[str, Any] | None:

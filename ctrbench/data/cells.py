@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from numba import njit
 
 LIST_SEPARATOR = "^"
+Row = int | np.integer
 
 
 class BadCell(Exception):
     """A cell that cannot be read. The chunk that holds it adds the file, line and column."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: Row, problem: str) -> None:
         super().__init__(problem)
         self.row = int(row)
 
@@ -89,7 +90,15 @@ def keys(text: pa.StringArray, missing: Sequence[str] = ()) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 14)
 def key_of(word: str) -> np.uint64:
-    return keys(pa.array([word], pa.string()))[0]
+    content = word.encode()
+    bounds = pa.py_buffer(np.array([0, len(content)], np.int32))
+    return keys(pa.StringArray.from_buffers(1, bounds, pa.py_buffer(content)))[0]
+
+
+def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
+    """`array.take(rows)`, without `pa.array`, whose first call spends 0.3 s importing pandas."""
+    content = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, content]))
 
 
 def trimmed(array: pa.Array, missing: Sequence[str] = ()) -> pa.StringArray:
@@ -102,13 +111,20 @@ def matches(text: pa.StringArray, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def shown(text: pa.Array, row: int) -> str:
+def shown(text: pa.Array, row: Row) -> str:
     """A cell, quoted for a message."""
     cell = text[int(row)].as_py() or ""
     return repr(cell if len(cell) <= 40 else cell[:40] + "…")
 
 
+_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+_ZERO, _NINE, _POINT, _MINUS, _E = b"09.-e"
 _TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
+
+
+@njit(inline="always")
+def _at(data: np.ndarray, index: Row) -> int:
+    return data[np.uint64(index)]  # a signed index would be checked for wrapping around
 
 
 @njit(cache=True, nogil=True)
@@ -116,36 +132,40 @@ def _hash_cells(bounds: np.ndarray, data: np.ndarray, out: np.ndarray) -> None:
     """Tidying makes the spellings that tools swap equal: " 7", "7.0" and "7"; "TRUE" and "true"."""
     for row in range(len(out)):
         start, end = np.int64(bounds[row]), np.int64(bounds[row + 1])
-        while start < end and data[start] <= 32:
+        while start < end and _at(data, start) <= 32:
             start += 1
-        while start < end and data[end - 1] <= 32:
+        while start < end and _at(data, end - 1) <= 32:
             end -= 1
-        if start == end:
-            out[row] = 0
-            continue
 
-        if data[end - 1] == 48:  # digits, a point, then only zeros
-            point = end - 1
-            while point > start and data[point] == 48:
-                point -= 1
-            if data[point] == 46:
-                digit = start + (data[start] == 45)
-                while digit < point and 48 <= data[digit] <= 57:
-                    digit += 1
-                if digit == point > start:
-                    end = point
-
-        lower = np.uint8(0)
-        if 4 <= end - start <= 5 and data[end - 1] | 32 == 101:
-            word = 0
-            for at in range(start, end):
-                word = word << 8 | data[at] | 32
-            if word in (_TRUE, _FALSE):
-                lower = np.uint8(32)
-
-        key = np.uint64(0xCBF29CE484222325)
-        for byte in data[start:end]:
-            key = (key ^ np.uint64(byte | lower)) * np.uint64(0x100000001B3)
+        key, has_point = np.uint64(_FNV_BASIS), False
+        for at in range(start, end):
+            key = (key ^ np.uint64(_at(data, at))) * np.uint64(_FNV_PRIME)
+            has_point |= _at(data, at) == _POINT
+        if has_point or (4 <= end - start <= 5 and _at(data, end - 1) | 32 == _E):
+            key = _respelt(data[start:end], key)
         key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[row] = key ^ (key >> np.uint64(31))
+        out[row] = (key ^ (key >> np.uint64(31))) * np.uint64(start < end)
+
+
+@njit
+def _respelt(cell: np.ndarray, key: np.uint64) -> np.uint64:
+    """FNV-1a of a whole number without its ".0", or of true or false in lower case; else `key`."""
+    word = 0
+    for byte in cell[:6]:
+        word = word << 8 | byte | 32
+    lower = 32 if word in (_TRUE, _FALSE) else 0
+    end = len(cell)
+    if not lower:
+        end = first = 1 if cell[0] == _MINUS else 0
+        while end < len(cell) and _ZERO <= cell[end] <= _NINE:
+            end += 1
+        if not first < end < len(cell) - 1 or cell[end] != _POINT:
+            return key
+        for byte in cell[end + 1 :]:
+            if byte != _ZERO:
+                return key
+    key = np.uint64(_FNV_BASIS)
+    for byte in cell[:end]:
+        key = (key ^ np.uint64(byte | lower)) * np.uint64(_FNV_PRIME)
+    return key

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ctrbench.data.cells import BadCell, as_text, keys
+from ctrbench.data.cells import BadCell, as_text, keys, take
 from ctrbench.data.schema import MAX_COLUMNS
 from ctrbench.errors import UserError
 
@@ -147,7 +147,7 @@ class TrainingRows:
         ]
 
         def gather(name: str) -> pa.Array:
-            parts = [chunk[name].take(rows) for chunk, rows in picks if len(rows)]
+            parts = [take(chunk[name], rows) for chunk, rows in picks if len(rows)]
             alike = all(part.type == parts[0].type for part in parts)
             if not alike or pa.types.is_dictionary(parts[0].type):
                 parts = [as_text(part) for part in parts]

@@ -42,7 +42,7 @@ class Dataset:
     fingerprint: str  # of the raw rows and their split, not of the encoding
     test_fingerprint: str  # of the raw test rows, labels and weights, in order
     findings: list[str]  # suspected leaks, and rows shared between splits
-    missing_shares: dict[str, float]  # per field, over all rows
+    shares: dict[str, dict[str, float]]  # per field: `missing` of all rows, `unseen` of test rows
 
     @property
     def name(self) -> str:
@@ -92,7 +92,9 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
 
     folder, facts = found
     encoder = Encoder.load(folder)
-    own = {setting: getattr(settings, setting) for setting in ("name", *_PATHS.values())}
+    own: dict[str, Any] = {
+        setting: getattr(settings, setting) for setting in ("name", *_PATHS.values())
+    }
     encoder.settings = replace(encoder.settings, **own)
     return _announced(_assemble(encoder, mapped_arrays(folder), facts))
 
@@ -116,7 +118,9 @@ def from_frames(
     """
     extras = {"label": labels, "weight": weights, "group": groups}
     given = {setting: values for setting, values in extras.items() if values is not None}
-    names = {setting: getattr(settings, setting) or f"({setting})" for setting in given}
+    names: dict[str, Any] = {
+        setting: getattr(settings, setting) or f"({setting})" for setting in given
+    }
     settings = replace(settings, **names)
     if groups is not None and names["group"] not in train.columns:
         settings = replace(settings, ignore=[*settings.ignore, names["group"]])
@@ -195,7 +199,7 @@ def _with(frame: "pd.DataFrame", columns: dict[str, Any]) -> "pd.DataFrame":
 def _assemble(encoder: Encoder, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> Dataset:
     train, valid, test = (split_of(arrays, split) for split in SPLITS)
     identity = (facts["fingerprint"], facts["test_fingerprint"])
-    notes = (facts["findings"], facts["missing_shares"])
+    notes = (facts["findings"], facts["shares"])
     return Dataset(encoder.settings, encoder, train, valid, test, *identity, *notes)
 
 

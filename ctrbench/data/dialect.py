@@ -96,7 +96,7 @@ def sniff(path: Path, head: list[str], settings: DataSettings, wanted: Collectio
         rows, (_, skip, names) = records[header + 1 :], records[header]
         names = list(settings.columns) if settings.header and settings.columns else names
     widths = Counter(len(cells) for *_, cells in rows)
-    width = max(widths, key=None if settings.pad_rows else widths.get, default=len(names))
+    width = max(widths if settings.pad_rows else dict(widths.most_common(1)), default=len(names))
 
     if settings.row_names:
         names = ["", *names]

@@ -40,8 +40,8 @@ _FIELD_TYPES: dict[str, type[Field]] = {
 class EncodedRows(NamedTuple):
     ids: np.ndarray  # (rows, tokens) int32
     values: np.ndarray | None  # (rows, tokens) float32
-    unseen: dict[str, int]  # per field, the rows whose value was rare or absent in training
-    missing: dict[str, int]
+    unseen: dict[str, np.ndarray]  # per field, which rows have a value without a token
+    missing: dict[str, np.ndarray]
 
 
 class Encoder:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ctrbench.data.cells import as_text, keys
+from ctrbench.data.cells import as_text, keys, take
 from ctrbench.data.chunks import TrainingRows
 from ctrbench.data.keytable import KeyTable
 from ctrbench.data.schema import DataSettings
@@ -21,8 +21,8 @@ MISSING = 1
 class Encoded(NamedTuple):
     ids: np.ndarray  # (tokens, rows), so that each token's ids are contiguous
     values: np.ndarray | None
-    unseen: int  # rows with a value that has no token of its own
-    missing: int
+    unseen: np.ndarray  # which rows have a value without a token of its own
+    missing: np.ndarray
 
 
 class Tokens(NamedTuple):
@@ -71,24 +71,24 @@ class Field:
             if mask.any():
                 tokens = chunk.read(self.column, self.tokens)
                 reached = counts.add(tokens.keys, mask[tokens.rows], self.settings.min_count or 1)
-                frequent.append(tokens.text.take(reached))
+                frequent.append(take(tokens.text, reached))
         new = pa.concat_arrays(frequent)
         new_keys = self.keys(new)
         # Common tokens first: the rows that training touches most then lie together in memory.
         order = np.argsort(-counts.get(new_keys), kind="stable")
         if self.vocabulary is None:
-            self.vocabulary = new.take(order)
+            self.vocabulary = take(new, order)
         else:
             unknown = order[self._ids.get(new_keys[order]) == UNKNOWN]
-            self.vocabulary = pa.concat_arrays([self.vocabulary, new.take(unknown)])
+            self.vocabulary = pa.concat_arrays([self.vocabulary, take(new, unknown)])
             del self._ids
         self.state["distinct"] = len(counts)
 
     def encode(self, array: pa.Array) -> Encoded:
         ids, missing = self.look_up(self.tokens(array))
-        unseen = len(ids) - np.count_nonzero(ids) - np.count_nonzero(missing)
+        unseen = (ids == UNKNOWN) & ~missing
         ids += missing * np.int32(self.missing_id)
-        return Encoded(ids[None], None, int(unseen), int(np.count_nonzero(missing)))
+        return Encoded(ids[None], None, unseen, missing)
 
     def tokens(self, array: pa.Array) -> Tokens:
         text = as_text(array)

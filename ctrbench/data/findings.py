@@ -32,21 +32,21 @@ def shared_rows(rows: np.ndarray, parts: np.ndarray) -> list[str]:
     for found in ordered.values():
         found.sort()
     train = ordered["train"]
-    repeats = np.count_nonzero(train[1:] == train[:-1])
-    # With few distinct rows, equal ones are different events that look alike.
-    if repeats > 0.6 * len(train):
-        return []
+    repeats = np.count_nonzero(train[1:] == train[:-1]) / max(len(train), 1)
     findings = []
     for first, second in combinations(SPLITS, 2):
         known, asked = ordered[first], ordered[second]
-        if len(known) and len(asked):
-            count = np.count_nonzero(known[np.searchsorted(known[:-1], asked)] == asked)
-            if count:
-                findings.append(
-                    f"{count:,} of the {len(asked):,} {_TITLES[second]} rows "
-                    f"({count / len(asked):.1%}) are also {_TITLES[first]} rows, equal in every "
-                    "column; if they are the same events, the scores are too good"
-                )
+        if not len(known) or not len(asked):
+            continue
+        count = np.count_nonzero(known[np.searchsorted(known[:-1], asked)] == asked)
+        # Different events can look alike: a few in any large table, most in a very narrow one.
+        by_chance = count / len(asked) <= min(4 * repeats, 0.01) or repeats > 0.6
+        if not by_chance or (np.array_equal(known, asked) and len(known) > 20):
+            findings.append(
+                f"{count:,} of the {len(asked):,} {_TITLES[second]} rows "
+                f"({count / len(asked):.1%}) are also {_TITLES[first]} rows, equal in every "
+                "column; if they are the same events, the scores are too good"
+            )
     return findings
 
 

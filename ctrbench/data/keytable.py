@@ -6,6 +6,8 @@ Arrow's own tables are rebuilt by every call, which a vocabulary of millions can
 import numpy as np
 from numba import njit
 
+_NONE = np.uint64(0)  # compared with a plain 0, a uint64 would first become a float
+
 
 class KeyTable:
     """Open addressing with linear probing. A slot is a key and its number; key 0 is a free slot."""
@@ -42,7 +44,7 @@ def _find(slots: np.ndarray, key: np.uint64) -> np.uint64:
     last = np.uint64(len(slots) - 1)
     # Hashed buckets are small consecutive keys, which would otherwise form one long run.
     slot = (key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & last
-    while slots[slot, 0] != key and slots[slot, 0] != 0:
+    while slots[slot, 0] != key and slots[slot, 0] != _NONE:
         slot = (slot + np.uint64(1)) & last
     return slot
 
@@ -57,9 +59,9 @@ def _add(
 ) -> tuple[int, int]:
     new = count = 0
     for place, key in enumerate(keys):
-        if key != 0 and amounts[place] != 0:
+        if key != _NONE and amounts[place] != _NONE:
             slot = _find(slots, key)
-            new += slots[slot, 0] == 0
+            new += slots[slot, 0] == _NONE
             slots[slot, 0] = key
             slots[slot, 1] += amounts[place]
             reached[count] = place
@@ -70,7 +72,7 @@ def _add(
 @njit(cache=True, nogil=True)
 def _move(slots: np.ndarray, larger: np.ndarray) -> None:
     for old in range(len(slots)):
-        if slots[old, 0] != 0:
+        if slots[old, 0] != _NONE:
             slot = _find(larger, slots[old, 0])
             larger[slot, 0], larger[slot, 1] = slots[old, 0], slots[old, 1]
 

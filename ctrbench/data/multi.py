@@ -36,7 +36,9 @@ class MultiField(Field):
         # Held-out rows give no token, but they get room, so that none of their cells is cut.
         for chunk in rows.chunks:
             tokens, values = chunk.read(self.column, self._items)
-            longest = min(int(np.bincount(tokens.rows).max(initial=1)), self.settings.max_values)
+            longest = min(
+                int(np.bincount(np.asarray(tokens.rows)).max(initial=1)), self.settings.max_values
+            )
             self.state["width"] = max(self.width, longest)
             self.state["valued"] |= values is not None and bool((values != 1).any())
         super().fit(rows)
@@ -65,9 +67,9 @@ class MultiField(Field):
         ids[0], values[0] = self.missing_id, 1
         ids[slots[kept], rows[kept]] = found[kept]
         values[slots[kept], rows[kept]] = given[kept]
-        unseen = np.count_nonzero(np.bincount(rows[found == UNKNOWN]))
+        unseen = np.bincount(rows[found == UNKNOWN], minlength=len(array)) > 0
         needed = self.has_values or (values != 1).any()
-        return Encoded(ids, values if needed else None, int(unseen), int((lengths == 0).sum()))
+        return Encoded(ids, values if needed else None, unseen, lengths == 0)
 
     def _items(self, array: pa.Array) -> tuple[Tokens, np.ndarray | None]:
         """The tokens that are not missing, and their values if the cells give any."""

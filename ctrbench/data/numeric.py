@@ -20,7 +20,7 @@ class NumberField(Field):
 
     def read(self, array: pa.Array) -> np.ndarray:
         decimal, strict = self.state["decimal"], not self.state["integer"]
-        return np.clip(numbers(array, decimal, self.settings.missing, strict), -_LARGEST, _LARGEST)
+        return numbers(array, decimal, self.settings.missing, strict).clip(-_LARGEST, _LARGEST)
 
     def fit(self, rows: TrainingRows) -> None:
         if "decimal" not in self.state:
@@ -69,13 +69,13 @@ class OrderedField(NumberField):
         values = self.read(array)
         absent = np.isnan(values)
         ids, shares = self.place(values)
-        unseen, missing = 0, int(np.count_nonzero(absent))
+        unseen, missing = np.zeros_like(absent), absent
         if self.counts_tokens:
             exact = self.look_up(self._exact(values))[0]
             if self.state["integer"] and (words := self._words(array, absent)).any():
                 ids[:, words] = UNKNOWN
-                missing -= int(words.sum())
-            unseen = int(np.count_nonzero(exact == UNKNOWN)) - missing
+                missing = absent & ~words
+            unseen = (exact == UNKNOWN) & ~missing
             if shares is None:
                 ids = np.where(exact == UNKNOWN, ids, exact)
             else:
@@ -177,7 +177,7 @@ class LinearField(NumberField):
         absent = np.isnan(values)
         ids = np.where(absent, self.missing_id, self._id).astype(np.int32)
         values[absent] = 0 if self.settings.merge_missing else 1
-        return Encoded(ids[None], values.astype(np.float32)[None], 0, int(absent.sum()))
+        return Encoded(ids[None], values.astype(np.float32)[None], np.zeros_like(absent), absent)
 
 
 def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int, ends: bool) -> np.ndarray:
@@ -195,11 +195,13 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int, ends: bool) 
 
 @njit(cache=True, nogil=True)
 def _bucket(values: np.ndarray, knots: np.ndarray, missing_id: int, ids: np.ndarray) -> None:
-    """A binary search with no branch to mispredict, several times faster than `searchsorted`."""
-    for row, value in enumerate(values):
-        low, span = np.uint64(0), np.uint64(len(knots))
-        while span > 1:
-            half = span >> np.uint64(1)
-            low += half * np.uint64(knots[low + half] <= value)
-            span -= half
-        ids[row] = missing_id + (np.int64(low) + 1) * (value == value)
+    """A binary search that takes each step for all rows, so that none waits for another."""
+    ids[:] = 0
+    span = len(knots)
+    while span > 1:
+        half = span // 2
+        for row in range(len(values)):
+            ids[row] += half * (knots[np.uint64(ids[row] + half)] <= values[row])
+        span -= half
+    for row in range(len(values)):
+        ids[row] = missing_id + (ids[row] + 1) * (values[row] == values[row])

@@ -27,10 +27,8 @@ def named_roles(settings: DataSettings, names: Collection[str], origin: str) -> 
     def find(name: str) -> str:
         return find_column(name, names, origin)
 
-    label = (settings.label or "").casefold()
-    labels = (
-        {settings.label} if settings.label in names else {n for n in names if n.casefold() == label}
-    )
+    label = settings.label or ""
+    labels = {label} if label in names else {n for n in names if n.casefold() == label.casefold()}
     roles = dict.fromkeys(map(find, settings.ignore), "ignore")
     for role in ROLES:
         for column in map(find, getattr(settings, role)):

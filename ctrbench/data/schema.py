@@ -129,7 +129,7 @@ class DataSettings:
         }.items():
             if (value := getattr(self, setting)) is not None:
                 require_one_of(choices, f"data.{setting}", value)
-        for part in self.time_parts or [None]:
+        for part in self.time_parts or ["absent"]:
             require_one_of(TIME_PARTS, "an entry of data.time_parts", part)
         for setting, word in (("separator", "tab"), ("quote", "none")):
             value = getattr(self, setting)

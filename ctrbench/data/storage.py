@@ -1,6 +1,7 @@
 """Where raw chunks wait, and encoded rows go, while a data set is built: memory or a folder."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -40,22 +41,23 @@ class OnDisk(InMemory, ExitStack):
         self._folder = folder
         self._files: dict[str, BinaryIO] = {}
         parked = folder / "parked"
-        self._writer = self.enter_context(parked.open("wb", buffering=1 << 16))
+        self._writer = self.enter_context(pa.OSFile(str(parked), "w"))
         self._reader = self.enter_context(pa.OSFile(str(parked)))
         parked.unlink()  # so that it goes with this process, however that ends
 
     def park(self, chunk: Chunk) -> Chunk:
-        columns = {}
+        columns: dict[str, Callable[[], pa.Array]] = {}
         for name in chunk.columns:
             batch = pa.record_batch([chunk[name]], names=[""])
             start = self._writer.tell()
-            size = self._writer.write(batch.serialize())
-            columns[name] = partial(self._fetch, batch.schema, start, size)
-        self._writer.flush()
-        return replace(chunk, columns=columns)  # type: ignore[arg-type]
+            with pa.ipc.new_stream(self._writer, batch.schema) as stream:
+                stream.write(batch)
+            columns[name] = partial(self._fetch, start, self._writer.tell() - start)
+        return replace(chunk, columns=columns)
 
-    def _fetch(self, schema: pa.Schema, start: int, size: int) -> pa.Array:
-        return pa.ipc.read_record_batch(pa.py_buffer(self._reader.read_at(size, start)), schema)[0]
+    def _fetch(self, start: int, size: int) -> pa.Array:
+        content = self._reader.get_stream(start, size).read_buffer(size)
+        return pa.ipc.open_stream(content).read_next_batch()[0]
 
     def append(self, name: str, block: np.ndarray, rows: int) -> None:
         if name not in self._files:

@@ -44,4 +44,5 @@ def encoded_chunks(
         found = targets(chunk) if labelled else {}
         rows = encoder.encode(chunk)
         if chunk.rows:
-            yield EncodedChunk(rows.ids, rows.values, rows.unseen, kept, **found)
+            unseen = {name: int(np.count_nonzero(own)) for name, own in rows.unseen.items()}
+            yield EncodedChunk(rows.ids, rows.values, unseen, kept, **found)

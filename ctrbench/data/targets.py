@@ -32,7 +32,7 @@ class Targets:
 
     def _labels(self, array: pa.Array) -> np.ndarray:
         coded = as_text(array).dictionary_encode()
-        codes = np.from_dlpack(coded.indices)
+        codes: np.ndarray = np.from_dlpack(coded.indices)
         classes = np.empty(len(coded.dictionary), np.uint8)
         for code, cell in enumerate(coded.dictionary):
             try:
