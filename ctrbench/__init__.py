@@ -5,6 +5,7 @@ from typing import Any
 
 # Imported on first use, so that `--help` and `compare` do not wait for torch.
 _HOMES = {
+    "CTRClassifier": "use.estimator",
     "CompressedInteractionNet": "layers.cin",
     "DNNLayer": "layers.mlp",
     "EmbeddingDict": "layers.embedding",
@@ -13,6 +14,7 @@ _HOMES = {
     "LR": "models.lr",
     "UserError": "errors",
     "compare": "results.comparison",
+    "load": "use.trained",
     "xDeepFM": "models.xdeepfm",
 }
 __all__ = list(_HOMES)

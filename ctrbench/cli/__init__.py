@@ -8,12 +8,13 @@ from contextlib import contextmanager
 
 from ctrbench.cli.parser import parse
 from ctrbench.errors import RunError, UserError
+from ctrbench.results.process import sigterm_as_interrupt
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The status is 2 for a user's mistake, 1 for a failed run, 130 if stopped."""
     try:
-        with _logs_on_stderr():
+        with _logs_on_stderr(), sigterm_as_interrupt():
             command, arguments = parse(list(sys.argv[1:] if argv is None else argv))
             command(**arguments)
             sys.stdout.flush()

@@ -3,9 +3,16 @@
 Each imports what it needs when it is called, so that none waits for another's libraries.
 """
 
+import json
+import logging
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctrbench.errors import UserError
+if TYPE_CHECKING:
+    from ctrbench.use.trained import TrainedModel
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -25,9 +32,74 @@ def train(
         training.start(words, multirun, cfg)
 
 
-def compare(paths: list[Path]) -> None:
+def compare(
+    paths: list[Path], format: str, baseline: str | None, html: Path | None, metric: str
+) -> None:
     """Rank runs, and say which differences are real."""
-    raise UserError("compare is not wired yet")
+    from ctrbench.results.comparison import render
+
+    print(render(paths, format, baseline, html, metric))
+
+
+def inspect(words: list[str]) -> None:
+    """Describe a data set, look for leaks, and print its schema."""
+    from ctrbench.cli.inspecting import report
+
+    print(report(words))
+
+
+def predict(
+    run: Path, file: Path, out: Path, keep: list[str], device: str, words: list[str]
+) -> None:
+    """Write a click probability for each row of a file."""
+    from ctrbench.results import text
+    from ctrbench.use.predict import predict
+
+    unseen = predict(_opened(run, device, words), file, out, keep)
+    print(f"Scored {text.plural(unseen.rows, 'row')} into {out}", unseen.report(), sep="\n")
+
+
+def evaluate(
+    run: Path, file: Path, by: str | None, format: str, device: str, words: list[str]
+) -> None:
+    """Measure a run on a labelled file, overall and by slice."""
+    from ctrbench.use.evaluate import evaluate, table
+
+    found = evaluate(_opened(run, device, words), file, by)
+    print(_json(found) if format == "json" else table(found))
+
+
+def importance(
+    run: Path,
+    file: Path | None,
+    rows: int,
+    repeats: int,
+    plot: Path | None,
+    format: str,
+    device: str,
+    words: list[str],
+) -> None:
+    """Rank the fields by how much a run depends on them."""
+    from ctrbench.use import importance_report as report
+    from ctrbench.use.importance import importance
+    from ctrbench.use.output import writable
+
+    model, plot = _opened(run, device, words), plot or run / "importance.png"
+    report.check_plot_name(plot)
+    target = writable(plot, model.folder)
+    found = importance(model, file, rows, repeats)
+    print(_json(asdict(found)) if format == "json" else report.table(found))
+    report.plot(found, target)
+    log.info("Plot: %s", plot)
+
+
+def export(run: Path, onnx: Path) -> None:
+    """Write a run's model as ONNX, with its encoder beside it."""
+    from ctrbench.use.export import encoder_folder, export_onnx
+
+    difference = export_onnx(_opened(run, "cpu", []), onnx)
+    print(f"Wrote {onnx}; under onnxruntime its scores differ by at most {difference:.1e}")
+    print(f"How raw rows become its input: {encoder_folder(onnx) / 'README.md'}")
 
 
 def resume(path: Path, words: list[str]) -> None:
@@ -35,3 +107,45 @@ def resume(path: Path, words: list[str]) -> None:
     from ctrbench.cli import training
 
     training.resume(path, words)
+
+
+def download(name: str) -> None:
+    """Fetch a public data set into ./data."""
+    from ctrbench.data.download import download
+
+    print(f"Saved in {download(name)}; train on it with data={name.lower()}")
+
+
+def cache(action: str) -> None:
+    """List or clear the encoded data sets."""
+    from ctrbench.data import cache
+    from ctrbench.results import text
+
+    if action == "clear":
+        print(f"Freed {cache.clear() / 2**20:,.1f} MB in {cache.root()}")
+        return
+    entries = cache.entries()
+    rows = [
+        [e.name, f"{e.rows:,}", f"{e.bytes / 2**20:,.1f}", f"{e.built:%Y-%m-%d %H:%M}", e.source]
+        for e in entries
+    ]
+    if rows:
+        lines = text.aligned([["data", "rows", "MB", "built", "from"], *rows], left={0, 3, 4})
+        print(*map(text.printable, lines), "", sep="\n")
+    size = sum(entry.bytes for entry in entries) / 2**20
+    print(f"{text.plural(len(rows), 'data set')}, {size:,.1f} MB, in {cache.root()}")
+
+
+def _opened(run: Path, device: str, words: list[str]) -> "TrainedModel":
+    from ctrbench.use.trained import load
+
+    model = load(run, device=device)
+    if words:
+        from ctrbench.config.words import reading_options
+
+        model.read_files_with(reading_options(words))
+    return model
+
+
+def _json(content: object) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)

@@ -74,9 +74,58 @@ def subcommands() -> dict[str, Parser]:
 
     add = command(commands.compare)
     add("paths", nargs="*", type=Path, metavar="PATH", help="runs or folders of them (outputs/)")
+    add("--format", choices=["table", "csv", "json", "md"], default="table")
+    add(
+        "--baseline", help="compare with this, not the best: a run, a model, or such as cin_depth=1"
+    )
+    add("--metric", choices=["auc", "logloss"], default="auc", help="what to rank by (auc)")
+    add("--html", type=Path, metavar="FILE", help="also write a page with plots")
+
+    add = command(commands.inspect)
+    add("words", nargs="*", metavar="KEY=VALUE", help="the data's settings, as for a run")
+
+    add = command(commands.predict, takes_run=True)
+    add("file", type=Path, metavar="FILE", help="raw rows: a file, folder or glob")
+    add("--out", type=Path, required=True, metavar="FILE", help="a .csv, .tsv or .parquet to write")
+    add("--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to copy")
+    _add_scoring_options(add)
+
+    add = command(commands.evaluate, takes_run=True)
+    add("file", type=Path, metavar="FILE", help="labelled raw rows: a file, folder or glob")
+    add("--by", metavar="COLUMN", help="also give the metrics for each value of this column")
+    add("--format", choices=["table", "json"], default="table")
+    _add_scoring_options(add)
+
+    add = command(commands.importance, takes_run=True)
+    add("file", nargs="?", type=Path, metavar="FILE", help="labelled rows (the validation split)")
+    add("--rows", type=int, default=10_000, help="the most rows to use (%(default)s)")
+    add("--repeats", type=int, default=5, help="shuffles of each field (%(default)s)")
+    add("--plot", type=Path, metavar="FILE", help="a .png, .svg or .pdf (RUN/importance.png)")
+    add("--format", choices=["table", "json"], default="table")
+    _add_scoring_options(add)
+
+    add = command(commands.export, takes_run=True)
+    add("--onnx", type=Path, required=True, metavar="FILE", help="the model file to write")
 
     add = command(commands.resume)
     add("path", type=Path, metavar="RUN_OR_SWEEP")
     add("words", nargs="*", default=[], metavar="KEY=VALUE", help="a sweep's launcher or more jobs")
 
+    add = command(commands.download)
+    add("name", metavar="NAME", help="such as criteo_x1; it is then read by data=NAME")
+
+    add = command(commands.cache)
+    add("action", nargs="?", choices=["list", "clear"], default="list")
+
     return parsers
+
+
+def _add_scoring_options(add: Callable[..., Any]) -> None:
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add(
+        "words",
+        nargs="*",
+        default=[],
+        metavar="data.KEY=VALUE",
+        help="how to read FILE, where it is written otherwise than the training rows",
+    )

@@ -63,7 +63,7 @@ def resume(path: Path, words: list[str]) -> None:
 
         with _resumable() as note:
             note(folder)
-            folder = experiment.resume(folder)
+            experiment.resume(folder)
     _show(folder)
 
 

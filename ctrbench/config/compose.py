@@ -2,8 +2,11 @@
 
 import copy
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from ctrbench.config import OWN
 from ctrbench.config.model import model_settings
 from ctrbench.config.source import LITERAL, config_loader, escaped
 from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
-from ctrbench.config.words import parse
-from ctrbench.data.schema import DataSettings
+from ctrbench.config.words import parse, quote
 from ctrbench.errors import UserError
 from ctrbench.settings import Settings
 
@@ -34,7 +37,7 @@ class Job:
 class Configs:
     """The packaged configs, under those in `own`."""
 
-    def __init__(self, own: Path | None = Path("conf")) -> None:
+    def __init__(self, own: Path | None = OWN) -> None:
         self.loader = config_loader(own and own.resolve())
         self._composed: dict[tuple[str, ...], DictConfig] = {}
 
@@ -55,15 +58,16 @@ class Configs:
             self._composed[chosen] = config
         return self._composed[chosen]
 
-    def tree(self, words: Sequence[str]) -> dict[str, Any]:
-        """Every setting as a plain value, not yet checked."""
+    def tree(self, words: Sequence[str], values: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Every setting as a plain value, not yet checked. `values`, by dotted key, go on top."""
         config = self.compose(words)
         tree: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         )
-        for word in words:
-            if not self._for_hydra(word):
-                _assign(tree, parse(word).key_or_group, copy.deepcopy(parse(word).value()))
+        for key, value in (
+            _values(w for w in words if not self._for_hydra(w)) | {**values}
+        ).items():
+            _assign(tree, key, copy.deepcopy(value))
         try:
             tree = OmegaConf.to_container(
                 OmegaConf.create(tree), resolve=True, throw_on_missing=True
@@ -81,20 +85,18 @@ class Configs:
     def outputs(self, words: Sequence[str]) -> Path:
         return Path(typed(self.tree(words).get("outputs", "outputs"), str, "outputs")).expanduser()
 
-    def data(self, words: Sequence[str]) -> DataSettings:
-        """The data's settings alone, which need no torch."""
-        return typed(self.tree(words).get("data", {}), DataSettings, "data")
-
-    def job(self, words: Sequence[str]) -> Job:
-        tree = self.tree(words)
+    def job(self, words: Sequence[str], values: Mapping[str, Any] = {}) -> Job:
+        tree = self.tree(words, values)
         tree.pop("outputs", None)
-        overrides = {
-            override.key_or_group: override.value()
-            for override in map(parse, words)
-            if not override.is_hydra_override() and override.key_or_group != "outputs"
-        }
+        overrides = _values(word for word in words if not parse(word).is_hydra_override())
+        overrides |= values
+        overrides.pop("outputs", None)
         settings = Settings(**arguments(tree, parameters(Settings), ""))
         settings.model = model_settings(settings.model, set(overrides))
+        checked = asdict(settings)
+        for key in overrides.keys() - GROUPS:  # as their types read them, not as they were spelt
+            with suppress(KeyError):  # a shorthand, which the settings no longer have
+                overrides[key] = reduce(getitem, key.split("."), checked)
         return Job(settings, overrides)
 
     def _for_hydra(self, word: str) -> str | None:
@@ -111,7 +113,7 @@ class Configs:
         if key in GROUPS:
             if override.value() is None and key != "experiment":
                 raise UserError(f"{key} is null; use one of {', '.join(self.options(key))}")
-            return f"{key}={_quoted_name(override.value())}" if override.value() else None
+            return f"{key}={quote(str(override.value()))}" if override.value() is not None else None
         is_own_group = "." not in key and key not in LITERAL and self.options(key)
         return word if is_own_group else None
 
@@ -128,8 +130,8 @@ class Configs:
         return ": ".join(cause.strip().splitlines()[0] for cause in causes)
 
 
-def _quoted_name(name: Any) -> str:
-    return str(name) if isinstance(name, list) else f"'{name}'"
+def _values(words: Iterable[str]) -> dict[str, Any]:
+    return {override.key_or_group: override.value() for override in map(parse, words)}
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
@@ -151,7 +153,7 @@ def section_keys(tree: dict[str, Any]) -> dict[str, list[str]]:
     return {"model": [key for key in tree.get("model", {}) if key != "_target_"]} | {
         section: list(parameters(parameter.annotation))
         for section, parameter in parameters(Settings).items()
-        if is_dataclass(parameter.annotation)
+        if section in GROUPS and section != "model"
     }
 
 

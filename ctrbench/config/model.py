@@ -45,6 +45,15 @@ def model_class(model: dict[str, Any]) -> type:
     return build.model_class(model)
 
 
+def target_of(cls: type) -> str:
+    """The `_target_` that names a class which the caller already has."""
+    if "<locals>" in cls.__qualname__:
+        raise UserError(
+            f"{cls.__name__} is defined in a function; move it to its module's top level"
+        )
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
 def allow_own_modules(model: dict[str, Any]) -> None:
     """Let a user's model live in the working folder, as it could under `python -m`."""
     if not model["_target_"].startswith("ctrbench.") and str(Path.cwd()) not in sys.path:

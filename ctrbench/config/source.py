@@ -11,22 +11,24 @@ from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.utils import setup_globals
 from hydra.plugins.config_source import ConfigResult
-from hydra.version import setbase
+from hydra.version import Version, getbase, setbase
 from omegaconf import OmegaConf
 from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
-from ctrbench import conf
+from ctrbench.config import PACKAGED
 from ctrbench.errors import UserError
 
-PACKAGED = Path(conf.__file__).parent
 LITERAL = ("data", "init_from", "outputs")
 """The sections that hold paths, column names and cell values: nothing in them is interpreted."""
 
 
 def config_loader(own: Path | None) -> ConfigLoaderImpl:
     """Hydra's loader over the packaged configs and the user's `own` folder, which wins."""
-    setbase("1.3")
+    if not isinstance(
+        getbase(), Version
+    ):  # else this is inside another Hydra program, which has chosen
+        setbase("1.3")
     setup_globals()
     search_path = create_config_search_path(None)
     SourcesRegistry.instance().register(LiteralSource)
@@ -85,4 +87,6 @@ def _keep_as_text(node: yaml.Node, in_list: bool = False) -> None:
         for item in node.value:
             _keep_as_text(item, in_list=True)
     elif in_list or not node.tag.endswith(":null"):
-        node.tag, node.value = "tag:yaml.org,2002:str", escaped(node.value)
+        # `\${`, as OmegaConf would have it written, is already escaped.
+        node.value = re.sub(r"(?<!\\)(\\\\)*\$\{", lambda found: escaped(found[0]), node.value)
+        node.tag = "tag:yaml.org,2002:str"

@@ -1,35 +1,35 @@
 """The model of a saved run. A folder may be a stranger's, so it never chooses what is imported."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ctrbench.config.compose import Configs
+import yaml
+
+from ctrbench.config import OWN, PACKAGED
 from ctrbench.config.model import model_settings
 from ctrbench.errors import UserError
 
 
-def known_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The saved model's settings, with the `_target_` that a config outside `folder` gives it."""
-    model = config.get("model")
-    if not isinstance(model, dict):
+def saved_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The model's settings as the folder has them: their `_target_` is not to be imported."""
+    if not isinstance(model := config.get("model"), dict):
         raise UserError(f"{folder} does not say which model it holds; copy it again")
-    name, target = model.get("name"), model.get("_target_")
-    is_inside = Path.cwd().is_relative_to(folder.resolve())
-    configs = Configs(None if is_inside else Path("conf"))
-    known = {}
-    # The config of the same name nearly always settles it, and each one read takes time.
-    for option in sorted(configs.options("model"), key=lambda option: option != name):
-        candidate = configs.compose([f"model={option}"]).model
-        known[candidate.get("name")] = candidate.get("_target_")
-        if candidate.get("_target_") == target:
-            break
-    else:
+    return model
+
+
+def known_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The saved model's settings, with a `_target_` that a config outside `folder` names."""
+    model = saved_model(config, folder)
+    name, target = str(model.get("name")), str(model.get("_target_"))
+    known = _configured_models(outside=folder)
+    if target not in (known_target for _, known_target in known):
         # A class may have moved since. But a user's subclass is not the packaged model of its name.
-        moved_to = known.get(str(name))
+        moved_to = dict(known).get(name)
         if not moved_to or _is_packaged(moved_to) != _is_packaged(target):
             raise UserError(
-                f"{folder} holds the model {name} ({target}), which no config here names. If you "
-                f"trust that class, name it as `_target_` in ./conf/model/{name}.yaml"
+                f"{folder} holds the model {name!r} of class {target!r}, which no config here "
+                "names; if you trust that class, make it the `_target_` of a file in ./conf/model"
             )
         target = moved_to
     return model_settings(model | {"_target_": target}, set())
@@ -37,12 +37,21 @@ def known_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def require_known_model(config: dict[str, Any], folder: Path) -> None:
     """Refuse saved settings that are about to be run as they stand, unless their class is known."""
-    model = known_model(config, folder)
-    if model["_target_"] != config["model"].get("_target_"):
-        raise UserError(
-            f"{folder} was started with another class than {model['_target_']}; start a new run"
-        )
+    target = known_model(config, folder)["_target_"]
+    if target != config["model"].get("_target_"):
+        raise UserError(f"{folder} was started with another class than {target}; start a new run")
 
 
-def _is_packaged(target: object) -> bool:
-    return str(target).startswith("ctrbench.")
+def _configured_models(outside: Path) -> list[tuple[str, str]]:
+    """The name and class in each model config. Read without Hydra, whose start-up is slow."""
+    found = []
+    for file in (*PACKAGED.glob("model/*.yaml"), *OWN.glob("model/**/*.yaml")):
+        if not file.resolve().is_relative_to(outside.resolve()):
+            with suppress(yaml.YAMLError, KeyError, TypeError):  # not one that names a class
+                config = yaml.safe_load(file.read_bytes())
+                found.append((str(config["name"]), str(config["_target_"])))
+    return found
+
+
+def _is_packaged(target: str) -> bool:
+    return target.startswith("ctrbench.")

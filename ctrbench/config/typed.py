@@ -118,6 +118,8 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
         if isinstance(value, dict):
             return kind(**arguments(value, parameters(kind), f"{key}."))
+    elif isinstance(value, float) and kind is not Any:
+        return typed(value, float, key)
     else:
         return value  # not a type that YAML can spell, so its owner checks it
     raise _Mismatch

@@ -9,10 +9,14 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from ctrbench.config.typed import alternatives, is_list, parameters
+from ctrbench.config.typed import alternatives, arguments, is_list, parameters
 from ctrbench.data.schema import DataSettings
-from ctrbench.errors import UserError
+from ctrbench.errors import UserError, require_one_of
 
+_READING = (
+    *("format", "separator", "quote", "encoding", "columns", "header", "row_names", "pad_rows"),
+    *("label", "positive", "negative", "weight", "group"),
+)
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][^=]*)=(.*)", re.DOTALL)
 _SWEEP = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float)\(.*\)")
 _QUOTED = r"""\s*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\s*"""
@@ -52,12 +56,12 @@ def choices(override: Override) -> list[str]:
     return [f"{override.key_or_group}={value}" for value in override.sweep_string_iterator()]
 
 
-def refuse_sweep(word: str) -> None:
+def refuse_sweep(word: str, can_sweep: bool = True) -> None:
     """Outside a sweep a comma is ambiguous: show how to write each thing that it may mean."""
     if not (override := parse(word)).is_sweep_override():
         return
     key, value = override.key_or_group, word.partition("=")[2]
-    fixes = ["add -m to run each"]
+    fixes = ["add -m to run each" if can_sweep else "give one"]
     if not _SWEEP.fullmatch(value):
         kinds = alternatives(_text_settings().get(key))
         if any(map(is_list, kinds)) or (key.startswith("model.") and "[" not in value):
@@ -65,6 +69,17 @@ def refuse_sweep(word: str) -> None:
         if str in kinds:
             fixes.append(f'write "{key}={quote(value)}" for one value with a comma in it')
     raise UserError(f"{word} gives several values; {', or '.join(fixes)}")
+
+
+def reading_options(words: list[str]) -> dict[str, Any]:
+    """The data settings that may differ between a run's training files and a file to score."""
+    given = {}
+    for word in words:
+        refuse_sweep(word, can_sweep=False)
+        key = parse(word).key_or_group
+        require_one_of([f"data.{name}" for name in _READING], "a setting of the file", key)
+        given[key.removeprefix("data.")] = parse(word).value()
+    return arguments(given, parameters(DataSettings), "data.")
 
 
 @cache

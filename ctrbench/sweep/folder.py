@@ -84,8 +84,10 @@ class SweepFolder:
             name = (self.path / ".started" / str(number)).read_text(encoding="utf-8")
         except FileNotFoundError:
             return None
-        run = self.path / Path(name).name
-        return RunFolder(run) if run.is_dir() else None
+        run = self.path / name
+        # A run that was killed before it saved its settings has nothing to go on from.
+        is_run = run.resolve().parent == self.path.resolve() and (run / "config.yaml").exists()
+        return RunFolder(run) if is_run else None
 
     def started(self, number: int, run: RunFolder) -> None:
         (self.path / ".started").mkdir(exist_ok=True)

@@ -7,12 +7,14 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 
+from ctrbench import experiment
 from ctrbench.config.model import allow_own_modules
 from ctrbench.results.folder import RunFolder
 from ctrbench.settings import Settings, from_dict
@@ -22,10 +24,10 @@ SETTLED = ("done", "diverged", "running")
 """The statuses of jobs that are not started again. The same seed would diverge again."""
 
 
-def run_job(sweep: SweepFolder, number: int, threads: int | None = None) -> None:
+def run_job(
+    sweep: SweepFolder, number: int, threads: int | None = None, device: str | None = None
+) -> None:
     """Start the job or continue it. However it fails, the cause is left in its own folder."""
-    from ctrbench import experiment
-
     job, result = sweep.jobs[number], sweep.result_of(number)
     if result["status"] in SETTLED:
         return
@@ -36,12 +38,13 @@ def run_job(sweep: SweepFolder, number: int, threads: int | None = None) -> None
         run = None
     settings = from_dict(job["settings"])
     settings.trainer.threads = settings.trainer.threads or threads
+    settings.device = device or settings.device
     allow_own_modules(settings.model)
     home = Path(sweep.plan["cwd"])  # which the data's relative paths start from
     try:
         with chdir(home if home.is_dir() else "."):
-            if run:
-                experiment.resume(run)
+            if run:  # it keeps its thread count, on which the order of its sums depends
+                experiment.resume(run, replace(from_dict(run.config), device=settings.device))
             else:
                 experiment.run(
                     settings,
@@ -75,17 +78,16 @@ class Worker:
 
     def __call__(self, config: Any) -> None:
         sweep = SweepFolder(self.sweep)
-        with _own_gpu(sweep, config.job), redirect_stderr(_Unattended()):
-            run_job(sweep, config.job, self.threads)
+        with _own_gpu(sweep, config.job) as device, redirect_stderr(_Unattended()):
+            run_job(sweep, config.job, self.threads, device)
 
 
 @contextmanager
-def _own_gpu(sweep: SweepFolder, number: int) -> Iterator[None]:
+def _own_gpu(sweep: SweepFolder, number: int) -> Iterator[str | None]:
     """Take the first free seat at this machine's GPUs, so that jobs spread over them evenly."""
-    import torch
-
-    if sweep.jobs[number]["settings"]["device"] == "cpu" or torch.cuda.device_count() < 2:
-        yield
+    gpus = torch.cuda.device_count()
+    if gpus < 2 or sweep.jobs[number]["settings"]["device"] not in ("auto", "cuda"):
+        yield None
         return
     for seat in itertools.count():
         lock = FileLock(sweep.path / ".started" / f"{platform.node()}-seat-{seat}")
@@ -93,8 +95,7 @@ def _own_gpu(sweep: SweepFolder, number: int) -> Iterator[None]:
             lock.acquire(timeout=0)
             break
     try:
-        with torch.cuda.device(seat % torch.cuda.device_count()):
-            yield
+        yield f"cuda:{seat % gpus}"
     finally:
         lock.release()
 

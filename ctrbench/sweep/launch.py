@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import joblib
+import torch
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
 from ctrbench.config.source import escaped
-from ctrbench.config.words import quote
 from ctrbench.results import text
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED, Worker, run_job
@@ -31,10 +31,11 @@ class Launcher:
         self.config = copy.deepcopy(plan.config)
         # Hydra gets no folders or logs of its own, here or in the workers.
         hydra = self.config.hydra
-        hydra.sweep.dir = folder = escaped(str(sweep.path.resolve()))
+        hydra.sweep.dir = escaped(str(sweep.path.resolve()))
         hydra.hydra_logging = {"root": None}
         hydra.overrides.hydra = [
-            escaped(f"hydra.sweep.dir={quote(folder)}"),
+            "hydra.sweep.dir=.",
+            "hydra.job.chdir=false",
             "hydra.sweep.subdir=.",
             "hydra.output_subdir=null",
             "hydra/job_logging=none",
@@ -69,7 +70,7 @@ class Launcher:
     def _launch(self, numbers: Sequence[int], workers: int) -> None:
         threads = self.config.hydra.launcher.get("cpus_per_task")
         if not threads and self.kind in ("joblib", "local"):
-            threads = max(1, joblib.cpu_count(only_physical_cores=True) // workers)
+            threads = max(1, torch.get_num_threads() // workers)
         launcher = Plugins.instance().instantiate_launcher(
             self.context, Worker(self.sweep.path.resolve(), threads), self.config
         )

@@ -3,7 +3,8 @@
 import itertools
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
@@ -14,6 +15,7 @@ from ctrbench.config.compose import Configs, Job
 from ctrbench.config.typed import UnknownSetting
 from ctrbench.config.words import choices, parse
 from ctrbench.errors import UserError
+from ctrbench.settings import Settings
 
 MAX_JOBS = 10_000
 _MAX_CAUSES = 10
@@ -43,21 +45,25 @@ class Plan:
         """The words of one job, given a word for each swept setting."""
         return list((self.words | {parse(word).key_or_group: word for word in values}).values())
 
-    def jobs(self) -> list[Job]:
+    def outputs(self) -> Path:
+        return self.configs.outputs(self.with_values([_samples(o)[0] for o in self.swept.values()]))
+
+    def jobs(self, check: Callable[[Settings], None] = lambda settings: None) -> list[Job]:
         """Every combination; for a search, samples that touch every value and bound."""
         if self.is_search:
             samples = [_samples(override) for override in self.swept.values()]
             first = [words[0] for words in samples]
-            return self._checked([[*first, word] for words in samples for word in words] or [[]])
+            each = [[*first, word] for words in samples for word in words]
+            return self._checked(each or [[]], check)
         if (count := math.prod(map(_size, self.swept.values()))) > MAX_JOBS:
             raise UserError(f"this sweep has {count:,} jobs; ask for {MAX_JOBS:,} or fewer")
         if count == 0:
             raise UserError("this sweep has no jobs; give each swept setting a value")
-        return self._checked(list(itertools.product(*map(choices, self.swept.values()))))
+        return self._checked(list(itertools.product(*map(choices, self.swept.values()))), check)
 
-    def _checked(self, combinations: Sequence[Sequence[str]]) -> list[Job]:
-        from ctrbench import experiment
-
+    def _checked(
+        self, combinations: Sequence[Sequence[str]], check: Callable[[Settings], None]
+    ) -> list[Job]:
         jobs, causes = [], {}
         for values in combinations:
             words = self.with_values(values)
@@ -65,7 +71,7 @@ class Plan:
                 if self.configs.compose(words).hydra.sweeper != self.config.hydra.sweeper:
                     raise UserError("a swept experiment is itself a sweep; run it on its own")
                 job = self.configs.job(words)
-                experiment.check(job.settings)
+                check(job.settings)
                 jobs.append(job)
             except UserError as error:
                 causes[str(error)] = error

@@ -1,6 +1,5 @@
 """Tuning: Hydra's Optuna sweeper draws the jobs, and each is scored on its validation rows."""
 
-import logging
 import math
 import warnings
 from collections.abc import Sequence
@@ -12,8 +11,7 @@ from ctrbench.config.compose import Job
 from ctrbench.errors import UserError, require
 from ctrbench.sweep.launch import Launcher
 from ctrbench.sweep.plan import Plan
-
-log = logging.getLogger(__name__)
+from ctrbench.training.trainer import _score
 
 
 def check(plan: Plan, sample: Job) -> None:
@@ -67,17 +65,17 @@ class Search:
         numbers = self.launcher.sweep.add(jobs, list(self.plan.swept))
         self.launcher.run(numbers, at_once=self.plan.config.hydra.sweeper.n_jobs)
         return [
-            JobReturn(status=JobStatus.COMPLETED, _return_value=self._score(number))
+            JobReturn(status=JobStatus.COMPLETED, _return_value=self._objective(number))
             for number in numbers
         ]
 
-    def _score(self, number: int) -> float:
+    def _objective(self, number: int) -> float:
         result = self.launcher.sweep.result_of(number)
-        if result["status"] == "done":
-            return result["metrics"]["valid"][self.monitor]
         # The worst score steers the sampler away, where a trial marked as failed would be ignored.
-        return math.inf if self.direction == "minimize" else -math.inf
+        is_done = result["status"] == "done"
+        merit = _score(result["metrics"]["valid"], self.monitor) if is_done else -math.inf
+        return -merit if self.direction == "minimize" else merit
 
 
 def _direction(job: Job) -> str:
-    return "maximize" if job.settings.trainer.monitor.endswith("auc") else "minimize"
+    return "minimize" if job.settings.trainer.monitor == "logloss" else "maximize"

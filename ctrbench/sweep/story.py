@@ -5,10 +5,14 @@ import shlex
 from collections import Counter
 from collections.abc import Callable
 
+from ctrbench import experiment
 from ctrbench.config.trust import require_known_model
+from ctrbench.data.paths import shards
 from ctrbench.errors import RunError
 from ctrbench.results import text
-from ctrbench.results.process import sigterm_as_interrupt
+from ctrbench.results.comparison import render
+from ctrbench.results.statistics import METRICS
+from ctrbench.settings import Settings
 from ctrbench.sweep import search
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED
@@ -21,19 +25,18 @@ log = logging.getLogger(__name__)
 def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder], None]) -> None:
     """Run the plan in a new folder; or finish `sweep`, and what the plan adds to it."""
     adds_jobs = sweep is None or not all(key.startswith("hydra") for key in plan.words)
-    jobs = plan.jobs() if adds_jobs else []
+    jobs = plan.jobs(_check) if adds_jobs else []
     is_search = plan.is_search and adds_jobs
     if is_search:
         search.check(plan, jobs[0])
     if sweep is None:
         trials = plan.config.hydra.sweeper.n_trials if is_search else None
-        outputs = plan.configs.outputs(plan.with_values([]))
-        sweep = SweepFolder.create(outputs, plan.typed_words, trials)
+        sweep = SweepFolder.create(plan.outputs(), plan.typed_words, trials)
     else:
         _require_known_models(sweep)
     on_folder(sweep)
 
-    with sweep.claimed(), sigterm_as_interrupt():
+    with sweep.claimed():
         if not is_search:
             sweep.add(jobs, list(plan.swept))
         log.info("Sweep folder: %s", sweep.path)
@@ -41,20 +44,39 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
         launcher.run(range(len(sweep.jobs)), at_once=len(sweep.jobs))
         if is_search:
             search.Search(plan, launcher, jobs[0]).run()
+        _compare(sweep)
         _conclude(sweep, is_search)
+
+
+def _check(settings: Settings) -> None:
+    experiment.check(settings)
+    for path in filter(
+        None, (settings.data.path, settings.data.valid_path, settings.data.test_path)
+    ):
+        shards(path)  # a misspelt file would otherwise show only when its turn came
 
 
 def _require_known_models(sweep: SweepFolder) -> None:
     """The folder's settings are about to be run: the plan's, and those of the runs under way."""
     configs = {}
     for number, job in enumerate(sweep.jobs):
-        if (result := sweep.result_of(number))["status"] not in SETTLED:
+        if sweep.result_of(number)["status"] not in SETTLED:
             run = sweep.run_of(number)
-            has_config = run and result["status"] != "unreadable"
-            for config in [job["settings"], *([run.config] if run and has_config else [])]:
+            for config in [job["settings"], *([run.config] if run else [])]:
                 configs[str(config.get("model"))] = config
     for config in configs.values():
         require_known_model(config, sweep.path)
+
+
+def _compare(sweep: SweepFolder) -> None:
+    if not any(map(sweep.run_of, range(len(sweep.jobs)))):
+        return
+    # A search's best trial is the best by what it optimised.
+    monitor = sweep.jobs[0]["settings"]["trainer"]["monitor"]
+    metric = monitor if sweep.plan["trials"] and monitor in METRICS else "auc"
+    page = sweep.path / "report.html"
+    log.info("")
+    print(render([sweep.path], html=page, metric=metric), f"Report: {page}", sep="\n\n")
 
 
 def _conclude(sweep: SweepFolder, searched: bool) -> None:
