@@ -92,7 +92,7 @@ def _drawn(draw: Callable[[Axes, Ranking], None], ranking: Ranking) -> str:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser brings the fonts
         figure = Figure((5.2, 2.9))
-        draw(figure.add_axes((0.135, 0.16, 0.845, 0.81)), ranking)
+        draw(figure.add_axes((0.15, 0.16, 0.83, 0.81)), ranking)
         buffer = io.StringIO()
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(buffer, format="svg", transparent=True, metadata=unsigned)

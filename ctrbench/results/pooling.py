@@ -23,20 +23,24 @@ _PLACEMENT = {"device", "trainer.threads", "trainer.memory_limit_gb"}
 @dataclass
 class Setting:
     values: dict[str, Any]  # by dotted key
-    runs: list[Run]  # one for each seed
+    runs: list[Run]  # one for each seed, in their order
     reruns: list[Run]  # earlier runs of those seeds
     label: str = ""
     differences: dict[str, Difference] = field(default_factory=dict)  # by metric
     verdict: str = "unknown"
 
+    @property
+    def seeds(self) -> list[int]:
+        return [run.seed for run in self.runs]
+
     def mean(self, measure: str) -> float | None:
-        return fmean(found) if (found := self._measured(measure)) else None
+        return fmean(found) if (found := self.by_seed(measure)) else None
 
     def spread(self, measure: str) -> float | None:
         """The standard deviation over seeds."""
-        return stdev(found) if len(found := self._measured(measure)) > 1 else None
+        return stdev(found) if len(found := self.by_seed(measure)) > 1 else None
 
-    def _measured(self, measure: str) -> list[float]:
+    def by_seed(self, measure: str) -> list[float]:
         return [value for run in self.runs if (value := run.measures[measure]) is not None]
 
     def matches(self, wanted: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from ctrbench.errors import UserError
 from ctrbench.results.pooling import Setting, pool, short_names, telling_keys, written
 from ctrbench.results.runs import Run
-from ctrbench.results.statistics import Difference, Sample, comparison_count, difference
+from ctrbench.results.statistics import METRICS, Difference, Family, Sample, difference
 
 _GAIN = {"auc": 1, "logloss": -1}  # the sign of an improvement
 
@@ -99,7 +99,11 @@ def _choices(settings: list[Setting]) -> str:
 
 def _judge(ranking: Ranking) -> None:
     picked = ranking.reference.verdict == "best"
-    ranking.comparisons = comparison_count(len(ranking.settings), picked)
+    families = {
+        metric: Family.of([s.by_seed(f"test_{metric}") for s in ranking.settings], picked)
+        for metric in METRICS
+    }
+    ranking.comparisons = families[ranking.metric].comparisons
     try:
         rows = ranking.reference.runs[0].folder.predictions("test", "label", "weight", "group")
         sample = Sample(rows["label"], rows.get("weight"), rows.get("group"))
@@ -114,9 +118,10 @@ def _judge(ranking: Ranking) -> None:
         except UserError as error:
             ranking.problems.append(f"No interval for {setting.label}: {error}.")
             continue
+        same_seeds = setting.seeds == ranking.reference.seeds
         for metric, estimate in estimates.items():
             setting.differences[metric] = difference(
-                estimate, reference[metric], ranking.comparisons
+                estimate, reference[metric], families[metric], same_seeds
             )
         setting.verdict = verdict(setting.differences[ranking.metric], ranking.metric)
 

@@ -7,8 +7,9 @@ their squared differences. For AUC this is DeLong's method, extended to weights.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,14 +19,16 @@ _FEWEST_GROUPS = 30  # fewer are a way to slice the rows, not a sample of users
 
 @dataclass
 class Estimate:
-    """One metric of one setting, as a mean over its seeds."""
+    """One metric of one setting."""
 
-    value: float
-    influence: np.ndarray  # of each independent unit: a row, or a group of rows
+    by_seed: np.ndarray
+    influence: np.ndarray  # on the seeds' mean, of each independent unit: a row, or a group
     row_freedom: int  # degrees of freedom of a variance over those units
-    seeds: int
-    spread: float  # the variance over seeds of the metric; 0 with one seed
-    row_share: float  # the part of `spread` that more test rows would average away
+    row_share: float  # the part of the mean's variance over seeds that more rows would remove
+
+    @property
+    def value(self) -> float:
+        return float(self.by_seed.mean())
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,26 @@ class Difference:
     value: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Family:
+    """What one difference needs to know of all the settings that are compared together."""
+
+    comparisons: int = 1
+    typical_variance: float = 0.0  # of a metric over one setting's seeds
+    witnesses: int = 0  # the settings that have shown their seed noise
+
+    @classmethod
+    def of(cls, by_seed: Sequence[Any], reference_was_picked: bool) -> Self:
+        """From each setting's metric for each of its seeds.
+
+        Seeds that were lucky on the validation rows are lucky on the test rows too, so picking the
+        best as the reference amounts to having looked at every pair.
+        """
+        comparisons = math.comb(len(by_seed), 2) if reference_was_picked else len(by_seed) - 1
+        variances = [np.var(values, ddof=1) for values in by_seed if len(values) > 1]
+        return cls(comparisons, float(np.median(variances or 0)), len(variances))
 
 
 class Sample:
@@ -74,12 +97,8 @@ class Sample:
 
     def _pooled(self, values: list[float], total: np.ndarray, squares: float) -> Estimate:
         seeds = len(values)
-        spread = row_share = 0.0
-        if seeds > 1:
-            spread = float(np.var(values, ddof=1))
-            row_share = (squares - _squared(total) / seeds) / (seeds - 1)
-        mean = float(np.mean(values))
-        return Estimate(mean, total / seeds, self.freedom, seeds, spread, row_share)
+        row_share = (squares - _squared(total) / seeds) / max(1, seeds - 1) / seeds
+        return Estimate(np.array(values), total / seeds, self.freedom, row_share)
 
     def _logloss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
         losses = np.logaddexp(0, np.where(self.clicked, -logits, logits), dtype=np.float64)
@@ -103,32 +122,45 @@ class Sample:
         return float(value), influence * self.weights
 
 
-def difference(setting: Estimate, reference: Estimate, comparisons: int = 1) -> Difference:
-    """`setting` less `reference`. Of `comparisons` such intervals, all hold 95% of the time."""
-    from scipy.special import stdtrit
-
+def difference(
+    setting: Estimate, reference: Estimate, family: Family, same_seeds: bool = False
+) -> Difference:
+    """`setting` less `reference`. A family's intervals all hold together 95% of the time."""
     # Rounded, so that equal predictions pooled in another order differ by exactly nothing.
     value = round(setting.value - reference.value, 12)
-    parts = [(_squared(setting.influence - reference.influence), float(setting.row_freedom))]
-    if sides := [side for side in (setting, reference) if side.spread]:
-        spreads = np.array([side.spread / side.seeds for side in sides])
-        welch = spreads.sum() ** 2 / (spreads**2 / [side.seeds - 1 for side in sides]).sum()
-        # The rows' variance has counted `row_share` already.
-        parts.append((sum(max(0, s.spread - s.row_share) / s.seeds for s in sides), welch))
-    # Each part gets its own t quantile. With one for the sum, three seeds that happened to agree
+    risk = 0.05 / family.comparisons  # Bonferroni
+    rows = _margin(_squared(setting.influence - reference.influence), setting.row_freedom, risk)
+    if same_seeds and len(setting.by_seed) > 1:
+        # Similar models share a seed's luck, and pairing cancels it; for others pairing only costs
+        # degrees of freedom. The narrower of the two counts, so each gets half of the risk.
+        gaps = setting.by_seed - reference.by_seed
+        paired = _margin(gaps.var(ddof=1) / len(gaps), len(gaps) - 1, risk / 2)
+        seeds = min(paired, _unpaired_margin(setting, reference, family, risk / 2))
+    else:
+        seeds = _unpaired_margin(setting, reference, family, risk)
+    # Each part has its own t quantile. With one for the sum, three seeds that happened to agree
     # would borrow the certainty of a million rows.
-    level = 1 - 0.025 / comparisons  # Bonferroni
-    margin = math.hypot(*(stdtrit(freedom, level) * variance**0.5 for variance, freedom in parts))
+    margin = math.hypot(rows, seeds)
     return Difference(value, value - margin, value + margin)
 
 
-def comparison_count(settings: int, reference_was_picked: bool) -> int:
-    """How many differences the intervals must allow for.
+def _unpaired_margin(setting: Estimate, reference: Estimate, family: Family, risk: float) -> float:
+    sides = [side for side in (setting, reference) if len(side.by_seed) > 1]
+    seeds = np.array([len(side.by_seed) for side in sides])
+    # A few seeds say little about their own variance, so the other settings testify too: it is
+    # taken to be no less than is typical, and is then known with more degrees of freedom.
+    variances = [max(side.by_seed.var(ddof=1), family.typical_variance) for side in sides] / seeds
+    if not variances.any():
+        return 0.0
+    welch = variances.sum() ** 2 / (variances**2 / (seeds - 1)).sum()
+    beyond_rows = (variances - [side.row_share for side in sides]).clip(0).sum()
+    return _margin(beyond_rows, welch * max(1, family.witnesses / 2), risk)
 
-    Seeds that were lucky on the validation rows are lucky on the test rows too, so picking the
-    best as the reference amounts to having looked at every pair.
-    """
-    return settings * (settings - 1) // 2 if reference_was_picked else settings - 1
+
+def _margin(variance: float, freedom: float, risk: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - risk / 2) * variance**0.5)
 
 
 def _squared(vector: np.ndarray) -> float:

@@ -58,7 +58,7 @@ def _judged(ranking: Ranking, verdict: str) -> list[Setting]:
 
 
 def _named(settings: list[Setting]) -> str:
-    labels = [setting.label for setting in settings]
+    labels = sorted(setting.label for setting in settings)
     if len(labels) > _MOST_NAMED or len("".join(labels)) > 100:
         return text.plural(len(labels), "setting")
     return text.listed(labels)

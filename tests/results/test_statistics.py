@@ -4,7 +4,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from ctrbench.results.predictions import probabilities
 from ctrbench.results.ranking import verdict
-from ctrbench.results.statistics import Sample, comparison_count, difference
+from ctrbench.results.statistics import Family, Sample, difference
 
 
 def clicks(random, rows):
@@ -47,7 +47,9 @@ def test_intervals_agree_with_a_paired_bootstrap(kind):
     sample = Sample(labels, weights, np.arange(1200) // size if kind == "grouped" else None)
     draws = random.multinomial(units, np.ones(units) / units, 4000).repeat(size, axis=1) * weights
     for metric, plain in {"auc": plain_auc, "logloss": plain_logloss}.items():
-        found = difference(*(sample.estimates([logits])[metric] for logits in (first, second)))
+        found = difference(
+            *(sample.estimates([logits])[metric] for logits in (first, second)), Family()
+        )
         resampled = plain(labels, first, draws) - plain(labels, second, draws)
         low, high = np.quantile(resampled, [0.025, 0.975])
         assert (found.low, found.high) == pytest.approx((low, high), abs=0.06 * (high - low))
@@ -71,8 +73,8 @@ def simulated_verdicts(random, handicaps, seeds, luck, jitter, rows=1000):
         splits.append(estimates)
     valid, test = splits
     best = np.argmax([estimate.value for estimate in valid])
-    count = comparison_count(len(handicaps), reference_was_picked=True)
-    return [verdict(difference(estimate, test[best], count), "auc") for estimate in test]
+    family = Family.of([estimate.by_seed for estimate in test], reference_was_picked=True)
+    return [verdict(difference(estimate, test[best], family, True), "auc") for estimate in test]
 
 
 @pytest.mark.parametrize(
@@ -96,15 +98,36 @@ def test_seed_noise_alone_gives_welchs_interval():
     sample = Sample(np.ones(50))  # every row alike, so the rows add no doubt
     logits = [[0.1, 0.5, 0.2], [0.9, 1.0, 1.4, 1.1]]
     found = difference(
-        *(sample.estimates(np.full(50, x) for x in seeds)["logloss"] for seeds in logits)
+        *(sample.estimates(np.full(50, x) for x in seeds)["logloss"] for seeds in logits), Family()
     )
     losses = [np.logaddexp(0, -np.array(seeds)) for seeds in logits]
     expected = ttest_ind(*losses, equal_var=False).confidence_interval()
     assert (found.low, found.high) == pytest.approx(tuple(expected))
 
 
+def test_luck_that_equal_seeds_share_does_not_hide_a_difference():
+    sample, luck = Sample(np.ones(50)), np.array([0.0, 0.3, -0.2])
+    first, second = (
+        sample.estimates(np.full(50, x) for x in logits)["logloss"]
+        for logits in (luck, luck + 0.05)
+    )
+    assert verdict(difference(first, second, Family(), same_seeds=True), "logloss") == "worse"
+    assert verdict(difference(first, second, Family()), "logloss") == "not distinguishable"
+
+
+def test_a_far_worse_setting_is_not_excused_by_its_own_seed_noise():
+    sample, steady = Sample(np.ones(50)), np.array([0.0, 0.001, -0.001])
+    settings = [steady] * 5 + [-0.2 + np.array([0.02, -0.02, 0.0])]
+    found = [sample.estimates(np.full(50, x) for x in logits)["logloss"] for logits in settings]
+    family = Family.of([estimate.by_seed for estimate in found], reference_was_picked=True)
+    assert verdict(difference(found[-1], found[0], family, same_seeds=True), "logloss") == "worse"
+
+
 def test_equal_predictions_are_not_distinguishable():
     truth, labels = clicks(np.random.default_rng(4), 300)
     first, second = (Sample(labels).estimates([truth] * seeds) for seeds in (3, 7))
     for metric in first:
-        assert verdict(difference(first[metric], second[metric]), metric) == "not distinguishable"
+        assert (
+            verdict(difference(first[metric], second[metric], Family()), metric)
+            == "not distinguishable"
+        )
