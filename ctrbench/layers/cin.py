@@ -102,7 +102,7 @@ class CompressedInteractionNet(nn.Module):
         a = pad(a, (0, 0, 0, len(before.weight) - len(a)))
         u = pad(u, (len(before.weight) - len(u), 0))
         q = _onto_distinct_products(torch.einsum("oih,oj->hij", before.weight, a))
-        through = outer_linear(q, x).addmm_(x, torch.einsum("o,oih->ih", u, before.weight))
+        through = outer_linear(q, x).addmm(x, torch.einsum("o,oih->ih", u, before.weight))
         if before.bias is not None:
             share = share + x @ (before.bias @ a) + before.bias @ u
         return share + _row_dots(maps, through)

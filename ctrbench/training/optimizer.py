@@ -1,4 +1,4 @@
-"""One optimizer for a whole model: row-sparse steps on its tables, torch's on the rest."""
+"""One optimizer for a whole model: row-sparse steps on its tables, dense ones on the rest."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adagrad import adagrad
 from torch.optim.adam import adam
 
 from ctrbench.kernels import updates
@@ -40,8 +39,8 @@ class _Part:
 class Optimizer:
     """Takes resolved settings, and switches the model's tables to row gradients until `close`.
 
-    It calls the functions behind `torch.optim`: the classes import torch's compiler, which takes
-    as long as a small run.
+    It uses no class of `torch.optim`: they import torch's compiler, which takes as long as a
+    small run.
     """
 
     def __init__(self, model: nn.Module, settings: OptimizerSettings) -> None:
@@ -121,29 +120,41 @@ def _part(weight: Tensor, table: EmbeddingDict | None, settings: Any) -> _Part:
         table, state = None, {name: torch.zeros_like(weight) for name in names}
     if rule == "adagrad":
         state["rows" if table else "squares"].fill_(settings.initial_accumulator)
-    if table is None:
-        on_host = rule == "adagrad"  # else it is read back from the device at each step
-        state["steps"] = torch.zeros((), device="cpu" if on_host else weight.device)
+    if "mean" in state:
+        state["steps"] = torch.zeros((), device=weight.device)
     return _Part(weight, rule, lr, decay, state, table)
 
 
 def _dense_step(rule: str, lr: float, decay: float, members: list[tuple[_Part, Tensor]]) -> None:
-    weights, gradients = [part.weight for part, _ in members], [g.contiguous() for _, g in members]
-
-    def held(key: str) -> list[Tensor]:
-        return [part.state[key] for part, _ in members]
-
-    common: dict[str, Any] = {"lr": lr, "weight_decay": decay, "maximize": False}
-    if rule == "sgd":
-        for weight, gradient in zip(weights, gradients, strict=True):
-            weight.sub_(gradient.add_(weight, alpha=decay), alpha=lr)
-    elif rule == "adagrad":
-        common |= {"lr_decay": 0.0, "eps": 1e-10, "fused": weights[0].is_cpu}
-        adagrad(weights, gradients, held("squares"), held("steps"), **common)
-    else:
-        common |= {"beta1": updates.BETA1, "beta2": updates.BETA2, "eps": updates.EPSILON}
-        common |= {"amsgrad": False, "decoupled_weight_decay": rule == "adamw", "fused": True}
-        adam(weights, gradients, held("mean"), held("squares"), [], held("steps"), **common)
+    if rule in ("adam", "adamw"):
+        parts = [part for part, _ in members]
+        means, squares, steps = (
+            [part.state[key] for part in parts] for key in ("mean", "squares", "steps")
+        )
+        gradients = [gradient.contiguous() for _, gradient in members]
+        adam(
+            [part.weight for part in parts],
+            gradients,
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            decoupled_weight_decay=rule == "adamw",
+            amsgrad=False,
+            beta1=updates.BETA1,
+            beta2=updates.BETA2,
+            lr=lr,
+            weight_decay=decay,
+            eps=updates.EPSILON,
+            maximize=False,
+        )
+        return
+    for part, gradient in members:
+        gradient = gradient.add(part.weight, alpha=decay)
+        if rule == "adagrad":
+            gradient /= part.state["squares"].addcmul_(gradient, gradient).sqrt().add_(1e-10)
+        part.weight.sub_(gradient, alpha=lr)
 
 
 def _with_l2(part: _Part, gradient: Gradient) -> Tensor:

@@ -22,7 +22,7 @@ from ctrbench.kernels.runtime import runs_kernels
 from ctrbench.models.build import shift_bias
 from ctrbench.training import checkpoint, scoring
 from ctrbench.training.average import Average
-from ctrbench.training.devices import tf32
+from ctrbench.training.devices import bf16, tf32
 from ctrbench.training.feed import Batch, Feed
 from ctrbench.training.metrics import metrics
 from ctrbench.training.optimizer import Gradient, Optimizer, decayed
@@ -65,7 +65,6 @@ class Trainer:
         self.average = Average(self.optimizer, self.settings.average * feed.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.progress = Progress()
-        self._bf16 = settings.precision == "bf16"
         self._fused = hasattr(model, "backpropagate") and runs_kernels(next(model.parameters()))
 
     def fit(self, on_evaluation: Callable[[], None] = lambda: None) -> None:
@@ -120,7 +119,7 @@ class Trainer:
         if self._fused:
             return _loss(model.backpropagate(*batch), batch)
         with tf32(self.settings.precision == "tf32"):
-            with torch.autocast(self.feed.device.type, torch.bfloat16, self._bf16):
+            with bf16(self.settings.precision == "bf16", self.feed.device):
                 logits = model(batch.ids, batch.values)
             loss = _loss(logits.float(), batch)
             loss.backward()

@@ -1,0 +1,3 @@
+name: fwfm
+_target_: my_models.FwFM
+embed_dim: 8

@@ -1,0 +1,55 @@
+from itertools import islice
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctrbench.data import batches
+from ctrbench.data.split import Split
+from ctrbench.training.feed import Feed
+from ctrbench.training.ranks import Ranks
+
+
+def feed(rows, batch_size, dropout=0.0, ranks=None, weights=None):
+    ids = np.arange(1, rows + 1, dtype=np.int32)[:, None].repeat(3, 1)
+    fields = {"a": {"vocab_size": rows + 1}, "b": {"vocab_size": rows + 1, "tokens": 2}}
+    split = Split(ids, None, np.zeros(rows, np.uint8), weights)
+    return Feed(split, fields, batch_size, dropout, 1, torch.device("cpu"), ranks or Ranks())
+
+
+def rows_of(source, first, count):
+    return [batch.ids[:, 0].tolist() for batch in islice(source.batches(first), count)]
+
+
+@given(st.integers(1, 700), st.integers(1, 90), st.integers(0, 30))
+def test_each_epoch_reads_every_row_once_from_wherever_it_starts(monkeypatch, rows, size, first):
+    monkeypatch.setattr(batches, "_WINDOW_ROWS", 200)
+    source = feed(rows, size)
+    steps = source.steps_per_epoch
+    unbroken = rows_of(source, 0, first + 2 * steps)
+    for epoch in (unbroken[:steps], unbroken[steps : 2 * steps]):
+        assert sorted(np.concatenate(epoch)) == list(range(1, rows + 1))
+    assert rows_of(source, first, 2 * steps) == unbroken[first:]
+    assert source.rows_in(first) == sum(map(len, unbroken[:first]))
+
+
+def test_a_batch_spans_a_file_that_is_many_windows_long():
+    first = next(batches.shuffled_windows(5_000_000, 1024, seed=1, epoch=0))[:1024]
+    assert np.bincount(first // 500_000, minlength=10).min() > 60
+
+
+def test_processes_share_out_each_batch_and_its_weight():
+    weights = np.linspace(1, 3, 11, dtype=np.float32)
+    whole = next(feed(11, 11, 0.3, weights=weights).batches(0))
+    parts = [next(feed(11, 11, 0.3, Ranks(r, 3), weights).batches(0)) for r in range(3)]
+    assert torch.equal(torch.cat([part.ids for part in parts]), whole.ids)
+    torch.testing.assert_close(sum(part.weights.sum() for part in parts), torch.tensor(1.0))
+
+
+def test_value_dropout_hides_whole_fields_and_leaves_the_data_alone():
+    source = feed(4000, 4000, dropout=0.25)
+    ids = next(source.batches(0)).ids
+    assert 0.22 < (ids == 0).float().mean() < 0.28
+    assert torch.equal(ids[:, 1], ids[:, 2])
+    assert source.split.ids.all()
