@@ -28,6 +28,8 @@ from ctrbench.files import atomic, write_json
 
 log = logging.getLogger(__name__)
 _MANIFEST = "manifest.json"
+_KEY = "[0-9a-f]" * 32  # as a glob
+_SETTLED_NS = 2e9  # a file written just now could be written again without its times moving
 _PIECE_BYTES = 16 << 20  # a file is hashed in pieces, on all cores
 
 
@@ -48,7 +50,7 @@ def root() -> Path:
 def entries() -> list[Entry]:
     """The cached data sets, oldest first."""
     found = []
-    for path in root().glob("encoded/*"):
+    for path in root().glob(f"encoded/{_KEY}"):
         about = _manifest(path) or {"name": "(damaged)", "source": "", "rows": 0}
         with suppress(FileNotFoundError):  # cleared meanwhile
             size = sum(file.stat().st_size for file in path.iterdir())
@@ -65,7 +67,7 @@ def clear() -> int:
     freed = sum(entry.bytes for entry in entries())
     with _writing():
         for folder in ("requests", "digests", "encoded"):
-            for path in root().glob(f"{folder}/{'[0-9a-f]' * 32}"):
+            for path in root().glob(f"{folder}/{_KEY}"):
                 _remove(path)
         _remove_abandoned_drafts()
     return freed
@@ -94,8 +96,7 @@ def digest(file: Path) -> str:
     with suppress(OSError, ValueError):
         if len(remembered := note.read_text()) == 64:
             return remembered
-    # A file written this instant could be written again without its times moving.
-    settled = time.time_ns() - before[-1] > 2e9
+    settled = time.time_ns() - before[-1] > _SETTLED_NS
     pieces = in_parallel(partial(_piece_digest, file), range(0, before[2], _PIECE_BYTES))
     found = hashlib.sha256(b"".join(pieces)).hexdigest()
     if settled and identity(file) == before:
@@ -177,7 +178,7 @@ def _lock(name: str) -> FileLock:
 
 
 def _remove_abandoned_drafts() -> None:
-    for draft in root().glob(f"drafts/{'[0-9a-f]' * 32}"):
+    for draft in root().glob(f"drafts/{_KEY}"):
         with suppress(Timeout), _lock(draft.name).acquire(timeout=0):
             _remove(draft)
 

@@ -1,7 +1,8 @@
 """Cells of any type as text, and text as stable 64-bit keys.
 
 A key stands for a cell wherever cells are compared. It is the same on every machine and in every
-version: FNV-1a over the tidied UTF-8 bytes, then SplitMix64's finaliser. Key 0 is an empty cell.
+version. It starts as mix(length); each little-endian 8-byte word of the tidied UTF-8, the last
+padded with zeros, makes it mix(key ^ word). `mix` is SplitMix64's finaliser. An empty cell is 0.
 """
 
 from collections.abc import Sequence
@@ -117,14 +118,9 @@ def shown(text: pa.Array, row: Row) -> str:
     return repr(cell if len(cell) <= 40 else cell[:40] + "…")
 
 
-_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
-_ZERO, _NINE, _POINT, _MINUS, _E = b"09.-e"
-_TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
-
-
-@njit(inline="always")
-def _at(data: np.ndarray, index: Row) -> int:
-    return data[np.uint64(index)]  # a signed index would be checked for wrapping around
+_ZERO, _NINE, _POINT, _MINUS = b"09.-"
+_TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true", b"false"))
+_LOWER_CASE = np.uint64(0x2020202020202020)
 
 
 @njit(cache=True, nogil=True)
@@ -136,36 +132,41 @@ def _hash_cells(bounds: np.ndarray, data: np.ndarray, out: np.ndarray) -> None:
             start += 1
         while start < end and _at(data, end - 1) <= 32:
             end -= 1
+        if end - start > 2 and _at(data, end - 1) == _ZERO:
+            point = end - 2
+            while point > start and _at(data, point) == _ZERO:
+                point -= 1
+            if _at(data, point) == _POINT:
+                digit = first = start + (_at(data, start) == _MINUS)
+                while _ZERO <= _at(data, digit) <= _NINE:
+                    digit += 1
+                if first < digit == point:
+                    end = point
 
-        key, has_point = np.uint64(_FNV_BASIS), False
-        for at in range(start, end):
-            key = (key ^ np.uint64(_at(data, at))) * np.uint64(_FNV_PRIME)
-            has_point |= _at(data, at) == _POINT
-        if has_point or (4 <= end - start <= 5 and _at(data, end - 1) | 32 == _E):
-            key = _respelt(data[start:end], key)
-        key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[row] = (key ^ (key >> np.uint64(31))) * np.uint64(start < end)
+        length = end - start
+        key = _mix(np.uint64(length))
+        while end - start >= 8:
+            word = np.uint64(0)
+            for at in range(8):  # compiles to one load
+                word |= np.uint64(_at(data, start + at)) << np.uint64(8 * at)
+            key = _mix(key ^ word)
+            start += 8
+        if start < end:
+            word = np.uint64(0)
+            for at in range(end - start):
+                word |= np.uint64(_at(data, start + at)) << np.uint64(8 * at)
+            lower = word | _LOWER_CASE >> np.uint64(64 - 8 * (end - start))
+            key = _mix(key ^ (lower if length <= 5 and lower in (_TRUE, _FALSE) else word))
+        out[row] = key
 
 
-@njit
-def _respelt(cell: np.ndarray, key: np.uint64) -> np.uint64:
-    """FNV-1a of a whole number without its ".0", or of true or false in lower case; else `key`."""
-    word = 0
-    for byte in cell[:6]:
-        word = word << 8 | byte | 32
-    lower = 32 if word in (_TRUE, _FALSE) else 0
-    end = len(cell)
-    if not lower:
-        end = first = 1 if cell[0] == _MINUS else 0
-        while end < len(cell) and _ZERO <= cell[end] <= _NINE:
-            end += 1
-        if not first < end < len(cell) - 1 or cell[end] != _POINT:
-            return key
-        for byte in cell[end + 1 :]:
-            if byte != _ZERO:
-                return key
-    key = np.uint64(_FNV_BASIS)
-    for byte in cell[:end]:
-        key = (key ^ np.uint64(byte | lower)) * np.uint64(_FNV_PRIME)
-    return key
+@njit(inline="always")
+def _at(data: np.ndarray, index: Row) -> int:
+    return data[np.uint64(index)]  # a signed index would be checked for wrapping around
+
+
+@njit(inline="always")
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,6 +1,5 @@
 """A data set ready to train on, from files (through the cache) or from DataFrames."""
 
-import hashlib
 import logging
 import math
 import time
@@ -69,7 +68,7 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
         contents = {part: [cache.digest(file) for file in own] for part, own in files.items()}
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
-    parent = grow and _digest(grow)
+    parent = grow and grow.describe()
 
     def key(settings: DataSettings) -> str:
         nameless = replace(settings, name="", path=None, valid_path=None, test_path=None)
@@ -152,22 +151,16 @@ def _located(settings: DataSettings) -> DataSettings:
             )
             return replace(settings, name=SYNTHETIC)
         settings = replace(settings, path=CRITEO_PATH)
-    paths = {setting: getattr(settings, setting) for setting in _PATHS.values()}
-    return replace(
-        settings, **{setting: path and absolute(path) for setting, path in paths.items()}
-    )
+    paths: dict[str, Any] = {
+        setting: absolute(path)
+        for setting in _PATHS.values()
+        if (path := getattr(settings, setting))
+    }
+    return replace(settings, **paths)
 
 
 def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:
     return {file: file.exists() and cache.identity(file) for own in files.values() for file in own}
-
-
-def _digest(encoder: Encoder) -> str:
-    tokens = hashlib.sha256()
-    for field in encoder.fields:
-        if field.vocabulary:
-            tokens.update(field.keys(field.vocabulary).data)
-    return cache.key(encoder.describe(), tokens.hexdigest())
 
 
 def _build_in(

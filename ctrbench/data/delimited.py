@@ -83,7 +83,7 @@ class DelimitedFile:
                     if len(cells) > width:
                         fix = f"quote any cell that holds {self.dialect.separator!r}"
                     raise UserError(
-                        f"{self.path}, line {first}: {len(cells)} cells where there should be "
+                        f"{self.path}, line {first}: {len(cells)} cell(s) where there should be "
                         f"{width}; correct the row, or {fix}"
                     )
                 yield first, last, cells

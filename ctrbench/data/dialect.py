@@ -51,7 +51,7 @@ def text_lines(path: Path, encoding: str) -> Iterator[str]:
                 size = len(line.encode())
             except UnicodeEncodeError:
                 size = None
-            if size is None or "\0" in line:
+            if size is None or (number == 1 and "\0" in line):
                 raise UserError(
                     f"{path}, line {number}: not {encoding} text; set data.encoding (utf-16, "
                     "cp1252, …), or unpack the file if it is an archive"
@@ -75,22 +75,10 @@ def head_lines(path: Path, encoding: str) -> list[str]:
 
 def sniff(path: Path, head: list[str], settings: DataSettings, wanted: Collection[str]) -> Dialect:
     """`wanted` holds names that a header would have."""
-    dialect = _punctuation(path, head, settings)
-    records = list(dialect.records(head))
-    if not records:
-        raise UserError(f"{path} has no rows")
-    header = _find_header(records, settings, wanted)
-    if header is None and not settings.columns:
-        first = next((cells for *_, cells in records if len(cells) > 1), None)
-        if first is None:
-            raise UserError(f"{path} reads as one column; name its separator in data.separator")
-        raise UserError(
-            f"{path} has no column {next(iter(wanted))!r}: its first row is {listed(first)}. "
-            "Correct the name, or if the file has no header, list the names in data.columns"
-        )
-
+    dialect, records, header = _locate(path, head, settings, wanted)
     if header is None:
-        rows = records[next((at for at, r in enumerate(records) if not _is_title(r[2])), 0) :]
+        first = next((at for at, r in enumerate(records) if not _is_title(r[2], padded=False)), 0)
+        rows = records[first:]
         skip, names = rows[0][0] - 1, list(settings.columns)
     else:
         rows, (_, skip, names) = records[header + 1 :], records[header]
@@ -112,6 +100,34 @@ def sniff(path: Path, head: list[str], settings: DataSettings, wanted: Collectio
             "cells; if the first cell is a row number, set data.row_names=true"
         )
     return replace(dialect, skip=skip, names=tuple(column_names(names, str(path))))
+
+
+def _locate(
+    path: Path, head: list[str], settings: DataSettings, wanted: Collection[str]
+) -> tuple[Dialect, list[Record], int | None]:
+    """The punctuation, the head's records, and which of them is the header."""
+    dialect = _punctuation(path, head, settings)
+    name, records = next(iter(wanted)), list(dialect.records(head))
+    header = _find_header(records, settings, wanted)
+    if header is None and not settings.columns:
+        # Lists in cells can outnumber the separators, but a header has none of them.
+        line = next((line for line in head if name.casefold() in line.casefold()), head[0])
+        separator = _punctuation(path, [line], settings).separator
+        dialect = _punctuation(path, head, replace(settings, separator=separator))
+        records = list(dialect.records(head))
+        header = _find_header(records, settings, wanted)
+    if not records:
+        raise UserError(f"{path} has no rows")
+    if header is None and not settings.columns:
+        first = next((cells for *_, cells in records if len(cells) > 1), records[0][2])
+        fix = "list the names in data.columns if it has no header"
+        if len(first) == 1:
+            fix = "name what separates its cells in data.separator"
+        raise UserError(
+            f"{path} has no column {name!r}: its first row is {listed(first)}. "
+            f"Correct the name, or {fix}"
+        )
+    return dialect, records, header
 
 
 def _punctuation(path: Path, head: list[str], settings: DataSettings) -> Dialect:
@@ -159,9 +175,9 @@ def _find_header(
     first = next((at for at, r in enumerate(records) if not _is_title(r[2])), 0)
     if settings.header and settings.columns:
         return first
-    known = {name.casefold() for name in settings.columns or wanted}
     # Where a file may have no header, one cell that equals a name is not proof enough.
-    needed = len(known) // 2 + 1 if settings.columns else 1
+    known = {name.casefold() for name in (*settings.columns, *wanted)}
+    needed = 2 if settings.columns else 1
     for at in (*range(first, len(records)), *range(first)):
         if len(known & {cell.strip().casefold() for cell in records[at][2]}) >= needed:
             # A header is never below a row as wide and as full as itself.
@@ -171,5 +187,7 @@ def _find_header(
     return None
 
 
-def _is_title(cells: list[str]) -> bool:
-    return not "".join(cells[1:]).strip() and any(map(str.isalpha, cells[0]))
+def _is_title(cells: list[str], padded: bool = True) -> bool:
+    """Words alone on a line, or if `padded`, before the empty cells that a spreadsheet adds."""
+    alone = len(cells) == 1 or (padded and not "".join(cells[1:]).strip())
+    return alone and any(map(str.isalpha, cells[0]))

@@ -1,5 +1,7 @@
 """Fields of tokens: how one column's cells become ids, and what that learns from training rows."""
 
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +14,7 @@ from ctrbench.data.chunks import TrainingRows
 from ctrbench.data.keytable import KeyTable
 from ctrbench.data.schema import DataSettings
 from ctrbench.data.times import guess_format, seconds, time_part
+from ctrbench.errors import UserError
 from ctrbench.features import UNKNOWN, Feature
 
 MISSING = 1
@@ -82,7 +85,7 @@ class Field:
             unknown = order[self._ids.get(new_keys[order]) == UNKNOWN]
             self.vocabulary = pa.concat_arrays([self.vocabulary, take(new, unknown)])
             del self._ids
-        self.state["distinct"] = len(counts)
+        self.state |= {"distinct": len(counts), "checksum": _checksum(self.keys(self.vocabulary))}
 
     def encode(self, array: pa.Array) -> Encoded:
         ids, missing = self.look_up(self.tokens(array))
@@ -107,13 +110,20 @@ class Field:
     @cached_property
     def _ids(self) -> KeyTable:
         table = KeyTable()
-        if self.vocabulary is not None:
-            self.vocabulary.validate(full=True)  # it may come from a damaged file
-            found = self.keys(self.vocabulary)
-            table.add(found, self.first_token_id + np.arange(len(found)))
-            if len(table) != len(found):
-                raise pa.ArrowInvalid(f"the vocabulary of {self.name!r} repeats a token")
+        if self.vocabulary:
+            found = None
+            with suppress(pa.ArrowInvalid):  # it may come from a damaged file
+                self.vocabulary.validate(full=True)
+                found = self.keys(self.vocabulary)
+                table.add(found, self.first_token_id + np.arange(len(found)))
+            whole = found is not None and _checksum(found) == self.state["checksum"]
+            if not whole or len(table) != len(self.vocabulary):
+                raise UserError(f"the saved vocabulary of {self.name!r} is damaged; train again")
         return table
+
+
+def _checksum(found: np.ndarray) -> int:
+    return zlib.crc32(found.data)
 
 
 class DerivedField(Field):

@@ -56,7 +56,7 @@ class OrderedField(NumberField):
 
     @property
     def first_token_id(self) -> int:
-        return self.missing_id + 1 + len(self.state["knots"])
+        return self.missing_id + 1 + max(len(self.knots), 1)
 
     @cached_property
     def knots(self) -> np.ndarray:

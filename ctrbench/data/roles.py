@@ -18,6 +18,7 @@ from ctrbench.errors import UserError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|row|key))$|[a-z]I[dD]$")
 _MOST_CODES = 10  # an integer column with no more values is a code, not a quantity
+_MOST_STRAY_WORDS = 2  # such as "guest" among ids, which must not cost counts their order
 _FEWEST_ROW_IDS = 20  # fewer cells can all differ by chance
 
 
@@ -101,13 +102,14 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     words = unreadable(distinct)
     # Ids that only look like numbers: 007, more digits than a float holds, hexadecimal 12e45678.
     is_code = matches(distinct, r"^(0\d+|\d{16,}(\.0+)?|\d+e\d{3,})$").any()
-    if words.any() or is_code:
-        if not is_code and words.mean() < 0.1:
-            _refuse_damaged_decimals(array, distinct, words)
+    if not is_code and 0 < words.mean() < 0.1:
+        _refuse_damaged_decimals(array, distinct, words)
+    if is_code or words.mean() >= 0.1 or words.sum() > _MOST_STRAY_WORDS:
         return "row id" if all_differ else "categorical"
 
     decimal = settings.decimal or decimal_mark(array, settings.missing)
-    values = numbers(text, decimal)
+    values = numbers(text, decimal, strict=False)
+    values = values[~np.isnan(values)]
     if (values != np.trunc(values)).any() or np.abs(values).max() >= 2**53:
         return "row id" if all_differ and _ID_NAME.search(name) else "numeric"
     if all_differ and (_ID_NAME.search(name) or (np.diff(values) > 0).all()):

@@ -140,6 +140,8 @@ class DataSettings:
             "".encode(self.encoding)
         except LookupError:
             require(False, "data.encoding", self.encoding, "one such as utf-8, utf-16 or cp1252")
+        if self.header is False and not self.columns:
+            raise UserError("data.header is false, so list the columns' names in data.columns")
         if self.negative and self.positive is None:
             raise UserError("data.negative needs data.positive; name the label of a click")
 

@@ -1,6 +1,7 @@
 """Cells as moments in time. A time with a zone becomes UTC; one without is taken as written."""
 
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -21,6 +22,7 @@ _DATE = (
 _TIME_NAME = re.compile(r"time|date|hour|epoch|(^|_)(ts|dt|ds|day|at)($|_)", re.IGNORECASE)
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 14: ("%Y%m%d%H%M%S",)}
 _PLAUSIBLE = (946_684_800, 2_208_988_800)  # the years 2000 to 2040, in Unix time
+_WARNING_FILTERS = threading.Lock()
 
 
 def seconds(array: pa.Array, time_format: str, missing: Sequence[str] = ()) -> np.ndarray:
@@ -68,7 +70,8 @@ def guess_format(array: pa.Array, missing: Sequence[str]) -> str:
         return "ISO8601"
     if found := _digit_format(text):
         return found
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
+    # pandas warns when it overrules `dayfirst`, and the warning filters are shared by all threads.
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
         guesses = {
             guess_datetime_format(cell, dayfirst=dayfirst)
             for cell in text[:: len(text) // 20 + 1].to_pylist()
