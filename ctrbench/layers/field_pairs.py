@@ -40,11 +40,13 @@ class FieldAwarePairs(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Both passes of the weighted logloss of `rest` + pairs, with the table read once.
 
-        Leaves the table's row gradient, and returns the logits and their gradient.
+        Leaves the table's gradient, and returns the logits and their gradient.
         """
         logits, slopes = rest.detach().clone(), weights.clone()
         operands = self.table.operands(ids, values)
-        self.table.deliver(_gradient(self.table, *operands, slopes, logits, labels))
+        gradient = _gradient(self.table, *operands, slopes, logits, labels)
+        if (dense := self.table.deliver(gradient)) is not None:
+            self.table.weight.backward(dense)
         return logits, slopes
 
 

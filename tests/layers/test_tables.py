@@ -65,6 +65,9 @@ def test_the_fused_ffm_step_equals_autograd(path, shapes, rows, dim, valued):
     logits = model(ids, values)
     loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, weights) * rows
     expected = torch.autograd.grad(loss, list(model.parameters()))
+    model.backpropagate(ids, values, labels, weights)
+    torch.testing.assert_close([weight.grad for weight in model.parameters()], list(expected))
+    model.zero_grad()
     tables = model.table, model.pairs.table
     for table in tables:
         table.row_gradients = []

@@ -29,11 +29,13 @@ def test_every_optimizer_learns_with_both_models(trainer_for, model, rule, updat
 
 
 @pytest.mark.parametrize("model", ["xdeepfm", "ffm"])
-def test_the_gpu_path_trains_to_the_same_weights_on_the_cpu(trainer_for, model):
-    tuned = trainer_for("optimizer=adagrad", "trainer.average=0.5", model=model)
+@pytest.mark.parametrize("updates", ["sparse", "dense"])
+def test_the_gpu_path_trains_to_the_same_weights_on_the_cpu(trainer_for, model, updates):
+    words = "optimizer=adagrad", f"optimizer.table_updates={updates}", "trainer.average=0.5"
+    tuned = trainer_for(*words, model=model)
     tuned.fit()
     with torch_operations():
-        plain = trainer_for("optimizer=adagrad", "trainer.average=0.5", model=model)
+        plain = trainer_for(*words, model=model)
         plain.fit()
     torch.testing.assert_close(weights(plain.model), weights(tuned.model), rtol=1e-3, atol=1e-5)
 
