@@ -1,5 +1,7 @@
 """The `ctrbench` command: results on standard output, all else on standard error."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -13,6 +15,11 @@ from ctrbench.results.process import sigterm_as_interrupt
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The status is 2 for a user's mistake, 1 for a failed run, 130 if stopped."""
+    if argv is None:  # the process is ours
+        # Full collections walk every object that torch and numba have made, many times while they
+        # are imported and again at exit, and find nothing.
+        gc.set_threshold(700, 10, 1000)
+        atexit.register(gc.freeze)
     try:
         with _logs_on_stderr(), sigterm_as_interrupt():
             command, arguments = parse(list(sys.argv[1:] if argv is None else argv))

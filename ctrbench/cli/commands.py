@@ -5,6 +5,7 @@ Each imports what it needs when it is called, so that none waits for another's l
 
 import json
 import logging
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,6 +53,7 @@ def predict(
     run: Path, file: Path, out: Path, keep: list[str], device: str, words: list[str]
 ) -> None:
     """Write a click probability for each row of a file."""
+    _let_idle_threads_sleep()
     from ctrbench.results import text
     from ctrbench.use.predict import predict
 
@@ -63,6 +65,7 @@ def evaluate(
     run: Path, file: Path, by: str | None, format: str, device: str, words: list[str]
 ) -> None:
     """Measure a run on a labelled file, overall and by slice."""
+    _let_idle_threads_sleep()
     from ctrbench.use.evaluate import evaluate, table
 
     found = evaluate(_opened(run, device, words), file, by)
@@ -134,6 +137,11 @@ def cache(action: str) -> None:
         print(*map(text.printable, lines), "", sep="\n")
     size = sum(entry.bytes for entry in entries) / 2**20
     print(f"{text.plural(len(rows), 'data set')}, {size:,.1f} MB, in {cache.root()}")
+
+
+def _let_idle_threads_sleep() -> None:
+    """Or torch's would spin on the cores that read the file. It must come before torch's import."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def _opened(run: Path, device: str, words: list[str]) -> "TrainedModel":

@@ -33,7 +33,10 @@ def predict(model: TrainedModel, path: Path, out: Path, keep: Sequence[str] = ()
         for chunk, logits in model.scored_chunks(path, labelled=False, keep=keep):
             unseen.add(chunk)
             advance(len(chunk))
-            yield pa.record_batch(chunk.kept | {SCORE: probabilities(logits)})
+            # `pa.array` would import pandas, only to learn that this is no Series.
+            buffers = [None, pa.py_buffer(probabilities(logits))]
+            scores = pa.Array.from_buffers(pa.float64(), len(chunk), buffers)
+            yield pa.record_batch([*chunk.kept.values(), scores], [*chunk.kept, SCORE])
 
     bar = tqdm(desc="Scoring", unit=" rows", unit_scale=True, disable=None, leave=False)
     with bar, atomic(out) as draft:
