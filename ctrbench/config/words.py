@@ -15,7 +15,7 @@ from ctrbench.errors import UserError, require_one_of
 
 _READING = (
     *("format", "separator", "quote", "encoding", "columns", "header", "row_names", "pad_rows"),
-    *("label", "positive", "negative", "weight", "group"),
+    *("missing", "decimal", "time_format", "label", "positive", "negative", "weight", "group"),
 )
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][^=]*)=(.*)", re.DOTALL)
 _SWEEP = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float)\(.*\)")

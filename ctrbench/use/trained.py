@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import nn
 
@@ -66,6 +67,14 @@ class TrainedModel:
         settings = replace(self.encoder.settings, **options)
         settings.check_encoding()
         self.encoder.settings = settings
+        for field in self.encoder.fields:
+            for option, learned in (("decimal", "decimal"), ("time_format", "format")):
+                if options.get(option) and learned in field.state:
+                    field.state[learned] = options[option]
+            if "missing" in options:
+                field.encode(pa.array([], pa.string()))  # index its tokens while none is a marker
+                markers = [*field.settings.missing, *settings.missing]
+                field.settings = replace(field.settings, missing=markers)
 
 
 def load(

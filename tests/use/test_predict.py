@@ -107,6 +107,24 @@ def test_a_file_written_otherwise_takes_reading_settings(command, run, clicks):
     assert command(*words, "data.min_count=1").status == 2
 
 
+def test_the_fixes_that_messages_offer_work_at_scoring_time(command, clicks):
+    rows = clicks.assign(seen=pd.date_range("2024-03-13", periods=len(clicks), freq="h"))
+    rows["price"] = (rows.price * 1000).round()
+    rows.to_csv("train.csv", index=False)
+    words = ["data=table", "data.path=train.csv", "data.label=click", "data.numeric=[price]"]
+    assert command(*words, "model=lr", "trainer.epochs=1").status == 0
+    (run,) = Path("outputs").iterdir()
+    rows = rows[:40]
+    rows.assign(
+        seen=rows.seen.dt.strftime("%d.%m.%Y %H:%M"),
+        price=rows.price.map(lambda price: f"{price:,.0f}".replace(",", ".").replace("nan", "b")),
+    ).to_csv("new.csv", index=False)
+    fixes = ["data.time_format=%d.%m.%Y %H:%M", "data.decimal=comma", "data.missing=[b]"]
+    assert command("predict", run, "new.csv", "--out", "scores.csv", *fixes).status == 0
+    expected = ctrbench.load(run).predict(rows.replace({"site": {"b": ""}}))
+    np.testing.assert_allclose(pd.read_csv("scores.csv").probability, expected, atol=1e-7)
+
+
 def test_evaluate_gives_the_recorded_metrics_and_those_of_each_slice(
     command, run, test_file, clicks
 ):
