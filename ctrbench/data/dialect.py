@@ -148,8 +148,9 @@ def _ask_duckdb(head: list[str], separator: str | None) -> tuple[str, str, str]:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline}) as database:
         sample = Path(folder, "head.csv")
-        # The sniffer slows down on very wide lines, whose start tells it as much.
-        lines = (line.rstrip("\r\n")[: 4 * MAX_COLUMNS] + "\n" for line in head)
+        # The sniffer slows down on very wide lines, of which a few tell it as much.
+        count = max(10, 200_000 // max(map(len, head)))
+        lines = (line.rstrip("\r\n")[: 4 * MAX_COLUMNS] + "\n" for line in head[:count])
         sample.write_text("".join(lines), encoding="utf-8")
         given = "" if separator is None else ", delim='{}'".format(separator.replace("'", "''"))
         # Ragged rows must not mislead it: they get their own message, with a line, later on.

@@ -54,8 +54,11 @@ def decimal_mark(array: pa.Array, missing: Sequence[str]) -> str | None:
     """The mark that a column's cells use, or None if they show none."""
     text = as_text(array)
     content = buffers(text)[1]
-    if not (content == ord(",")).any() and not (content == ord(".")).any():
-        return None
+    if not (content == ord(",")).any():
+        if not (content == ord(".")).any():
+            return None
+        if matches(text, r"\.(\d\d?|\d{4,})$").any():  # the usual case, settled cheaply
+            return "point"
     text = present(text, missing)
     # No program writes decimals as "2.500" beside "750"; one that groups thousands does.
     grouped, whole = matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), matches(text, r"^-?[1-9]\d{0,2}$")
@@ -67,7 +70,10 @@ def decimal_mark(array: pa.Array, missing: Sequence[str]) -> str | None:
 
 def unreadable(text: pa.StringArray) -> np.ndarray:
     """Which cells of `present` text are numbers under neither mark."""
-    return ~(matches(_bare(text), _pattern("point")) | matches(_bare(text), _pattern("comma")))
+    with suppress(pa.ArrowInvalid):
+        text.cast(pa.float64())
+        return np.zeros(len(text), bool)
+    return ~matches(_bare(text), f"{_pattern('point')}|{_pattern('comma')}")
 
 
 def _cast(text: pa.StringArray, missing: Sequence[str]) -> np.ndarray:

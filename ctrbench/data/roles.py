@@ -89,14 +89,14 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     """A role, or the reason to drop the column."""
     if is_list(array):
         return "multi"
-    text = present(array, settings.missing).drop_null()
-    if not len(text):
+    cells = as_text(array).unique()
+    distinct = present(cells, settings.missing).drop_null().unique()
+    if not len(distinct):
         return "categorical"
-    distinct = text.unique()
     all_differ = len(distinct) == len(array) >= _FEWEST_ROW_IDS
     if looks_like_times(name, distinct):
         return "timestamp"
-    if _looks_like_lists(trimmed(array, settings.missing).drop_null(), settings.multi_separator):
+    if _looks_like_lists(trimmed(cells, settings.missing).drop_null(), settings.multi_separator):
         return "multi"
 
     words = unreadable(distinct)
@@ -108,7 +108,7 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
         return "row id" if all_differ else "categorical"
 
     decimal = settings.decimal or decimal_mark(array, settings.missing)
-    values = numbers(text, decimal, strict=False)
+    values = numbers(distinct, decimal, strict=False)
     values = values[~np.isnan(values)]
     if (values != np.trunc(values)).any() or np.abs(values).max() >= 2**53:
         return "row id" if all_differ and _ID_NAME.search(name) else "numeric"

@@ -26,11 +26,11 @@ _COUNTS = (
     *((0.5, 1.0, 0.04), (-0.8, 1.2, 0.77), (1.6, 1.1, 0.22)),
 )
 
-# Products over fields with few ids, so that 100,000 rows are enough to learn them.
-_INTERACTIONS = {(5, 13): 0.6, (16, 22): 0.6, (8, 21): 0.5, (8, 16, 19): 0.7, (5, 19, 21): 0.6}
+# Products of one number per id, over fields with few ids, so that 100,000 rows can teach them.
+_INTERACTIONS = {(5, 13): 0.6, (16, 22): 0.6, (8, 21): 0.5, (5, 8, 16): 0.8, (13, 21, 22): 0.7}
 _ID_EFFECT = 0.15
 _COUNT_EFFECT = 0.18
-_BIAS = -1.66  # about one click in four rows
+_BIAS = -1.72  # about one click in four rows
 
 _HEX_PAIRS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 
@@ -61,8 +61,8 @@ def _draw(rows: int, random: np.random.Generator) -> pa.Table:
         digits = _HEX_PAIRS[ids.astype("<u4").view(np.uint8)].view("S8")
         columns.append(pa.array(digits, pa.binary(8), mask=missing).cast(pa.string()))
 
-    for term, (fields, strength) in enumerate(_INTERACTIONS.items()):
-        logits += strength * np.prod([_factor(term, f)[ranks[f]] for f in fields], axis=0)
+    for fields, strength in _INTERACTIONS.items():
+        logits += strength * np.prod([_factor(f)[ranks[f]] for f in fields], axis=0)
 
     labels = pa.array((random.logistic(size=rows) < logits).astype(np.int8))
     return pa.table([labels, *columns], names=[str(index) for index in range(len(columns) + 1)])
@@ -83,11 +83,11 @@ def _scramble(ranks: np.ndarray, field: int) -> np.ndarray:
     return bits ^ (bits >> 16)
 
 
-def _factor(term: int, field: int) -> np.ndarray:
+def _factor(field: int) -> np.ndarray:
     """One number per id, with mean 0 and variance 1, so that a product has no lower-order part."""
     cardinality = _CARDINALITIES[field]
     shares = np.diff(np.arange(1, cardinality + 2) ** (1 - _ZIPF))
-    signs = np.random.default_rng([term, field]).choice([-1.0, 1.0], cardinality)
+    signs = np.random.default_rng(field).choice([-1.0, 1.0], cardinality)
     signs[1] = -signs[0]
     signs -= np.average(signs, weights=shares)
     return signs / np.sqrt(np.average(signs**2, weights=shares))
