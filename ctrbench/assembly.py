@@ -28,7 +28,7 @@ def check_training(settings: Settings) -> None:
     settings.trainer.check()
     require(0 <= settings.seed < 2**32, "seed", settings.seed, "0 or more, below 2³²")
     devices.check_precision(settings.trainer.precision, devices.choose_device(settings.device))
-    defaults.resolve(settings.model, 1, settings.optimizer, settings.trainer)
+    defaults.resolve(settings.model["name"], 1, 1, settings.optimizer, settings.trainer)
     with torch.device("meta"):
         build_model(settings.model, _ANY_FIELDS)
     if settings.trainer.tensorboard:
@@ -43,7 +43,11 @@ def check_training(settings: Settings) -> None:
 def resolved(settings: Settings, dataset: Dataset) -> Settings:
     """The settings with nothing left to follow the data. Refuses a run that could not finish."""
     optimizer, trainer = defaults.resolve(
-        settings.model, len(dataset.train), settings.optimizer, settings.trainer
+        settings.model["name"],
+        len(dataset.train),
+        len(dataset.encoder.feature_dict),
+        settings.optimizer,
+        settings.trainer,
     )
     trainer.threads = trainer.threads or torch.get_num_threads()
     valid = dataset.valid
@@ -77,15 +81,7 @@ def new_trainer(settings: Settings, dataset: Dataset, ranks: Ranks) -> Trainer:
         warm_start.copy_weights(model, settings.model, known, parent.weights)
         shift_bias(model, -dataset.logit_offset)
     device, given = devices.choose_device(settings.device), settings.trainer
-    feed = Feed(
-        train,
-        features,
-        given.batch_size or 1,
-        given.value_dropout or 0,
-        settings.seed,
-        device,
-        ranks,
-    )
+    feed = Feed(train, given.batch_size or 1, settings.seed, device, ranks)
     return Trainer(
         model.to(device), feed, dataset.valid, settings.optimizer, given, dataset.logit_offset
     )

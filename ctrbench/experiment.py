@@ -48,7 +48,8 @@ def run(
     with ranks.joined(choose_device(settings.device)) as team:
         _check_same_data(team, dataset)
         if team.rank:
-            return _follow(settings, dataset, team)
+            _follow(settings, dataset, team)
+            return None
         folder = RunFolder.create(parent, settings.model["name"], dataset.name)
         on_folder(folder)
         with folder.recording():
@@ -79,7 +80,8 @@ def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | N
     settings = assembly.resolved(settings, dataset)
     with ranks.joined(choose_device(settings.device)) as team:
         if team.rank:
-            return _follow(settings, dataset, team, folder.checkpoint)
+            _follow(settings, dataset, team, folder.checkpoint)
+            return None
         with folder.recording():
             folder.update(resumed_from_step=0)
             _lead(settings, dataset, team, folder)

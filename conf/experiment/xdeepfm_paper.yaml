@@ -12,4 +12,4 @@ model:
   dropout: 0.0
   cin_bias: false
 optimizer: {lr: 1.0e-3, table_decay: 1.0e-4, weight_decay: 0.0, table_updates: dense}
-trainer: {batch_size: 4096, average: 0.0, value_dropout: 0.0}
+trainer: {batch_size: 4096, average: 0.0}

@@ -9,7 +9,7 @@ cin_split_half: false
 cin_bias: true
 use_lr: true
 use_dnn: true
-hidden_dim_list: [400, 400]
-dropout: 0.0
+hidden_dim_list: [200, 200]
+dropout: 0.2
 batch_norm: false
 init_std: 0.01

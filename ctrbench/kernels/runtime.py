@@ -78,7 +78,7 @@ def tuned(threads: int) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         undo.callback(numba.set_num_threads, numba.get_num_threads())
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         torch.set_num_threads(threads)
         if platform.libc_ver()[0] == "glibc":
             undo.enter_context(_freed_memory_kept())

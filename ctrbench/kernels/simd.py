@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types, uint64
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types, uint64
+from numba.extending import models, register_model
 
 from ctrbench.kernels.runtime import inlined
 
+intrinsic: Any = extending.intrinsic  # its own types count the first argument, which callers omit
 _FLAGS = ("reassoc", "contract", "nsz")
 
 
@@ -127,6 +128,6 @@ def prefetch_row(source: np.ndarray, at: int, count: int) -> None:
 
 
 @inlined
-def share(part: int, parts: int, count: int) -> tuple[int, int]:
+def share(part: int, parts: int, count: int) -> tuple[np.int64, np.int64]:
     """The bounds of one of `parts` near-equal shares of `count` items."""
     return np.int64(part) * count // parts, (np.int64(part) + 1) * count // parts

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     lr: float
     l2: float  # l2·w joins the gradient
     keep: float  # the weights are first multiplied by this: AdamW's decay
-    count: int  # this step's number, from 1
+    number: int  # from 1
 
 
 def state_width(rule: int, width: int) -> int:
@@ -35,7 +35,7 @@ def state_width(rule: int, width: int) -> int:
 def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step) -> None:
     rate, spread = step.lr, 1.0
     if step.rule == ADAM:
-        rate, spread = step.lr / (1 - BETA1**step.count), (1 - BETA2**step.count) ** -0.5
+        rate, spread = step.lr / (1 - BETA1**step.number), (1 - BETA2**step.number) ** -0.5
     if runs_kernels(weight):
         operands = map(array, (weight, state, gradient.rows, gradient.values))
         numbers = [rate, spread, step.l2, step.keep, BETA1, 1 - BETA1, BETA2, 1 - BETA2, EPSILON]

@@ -77,7 +77,7 @@ class CompressedInteractionNet(nn.Module):
         positions = (-1, embeddings.shape[2])  # (N, …) → (B, D, …)
         x = maps = embeddings.transpose(1, 2).flatten(0, 1).contiguous()
         readouts = self.output.weight.split(self.summed, 1)
-        out = self.output.bias
+        out: Tensor = self.output.bias
         for k in range(len(self.layers) - self.folded):
             maps = self.activation(self.layers[k](x, maps))
             sums = maps.unflatten(0, positions).sum(1)

@@ -97,6 +97,13 @@ class EmbeddingDict(nn.Module):
         return torch.stack([tokens.sum(1) for tokens in vectors.split(widths, 1)], 1)
 
 
+class LinearTerm(EmbeddingDict):
+    """One weight per feature, from zero. Trainers can give it a rate and a decay of its own."""
+
+    def __init__(self, feature_dict: FeatureDict) -> None:
+        super().__init__(feature_dict, 1, init_std=0.0)
+
+
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ctrbench.features import FeatureDict
-from ctrbench.layers.embedding import EmbeddingDict
+from ctrbench.layers.embedding import LinearTerm
 
 
 class LR(nn.Module):
@@ -12,7 +12,7 @@ class LR(nn.Module):
 
     def __init__(self, feature_dict: FeatureDict) -> None:
         super().__init__()
-        self.table = EmbeddingDict(feature_dict, 1, init_std=0.0)
+        self.table = LinearTerm(feature_dict)
         self.bias = nn.Parameter(torch.zeros(1))
 
     def forward(self, ids: Tensor, values: Tensor | None = None) -> Tensor:

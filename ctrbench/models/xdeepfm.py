@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ctrbench.features import FeatureDict
 from ctrbench.layers.cin import CompressedInteractionNet
-from ctrbench.layers.embedding import EmbeddingDict
+from ctrbench.layers.embedding import EmbeddingDict, LinearTerm
 from ctrbench.layers.mlp import DNNLayer
 
 
@@ -34,7 +34,7 @@ class xDeepFM(nn.Module):
         self.cin = CompressedInteractionNet(
             fields, H_size_list, 1, cin_activation, cin_split_half, cin_bias
         )
-        self.linear = EmbeddingDict(feature_dict, 1, init_std=0.0) if use_lr else None
+        self.linear = LinearTerm(feature_dict) if use_lr else None
         self.dnn = (
             DNNLayer(fields * embed_dim, hidden_dim_list, 1, dropout, batch_norm)
             if use_dnn

@@ -1,57 +1,69 @@
-"""Settings that follow the model and the data's size. docs/training.md lists the values."""
+"""Settings that follow the model and the data's size. docs/training.md gives the reasons."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
+from ctrbench.errors import UserError
 from ctrbench.training.settings import OptimizerSettings, TrainerSettings
 
 Filled = TypeVar("Filled", OptimizerSettings, TrainerSettings)
 
-_SHALLOW = ("lr", "fm", "ffm")  # all tables, but for a bias
+_ALL_TABLES = ("lr", "fm", "ffm")  # but for a bias
 _LR = {"adam": 1e-3, "adamw": 1e-3, "adagrad": 0.02, "sgd": 0.1}
 
 
-@dataclass(frozen=True)
-class Job:
-    model: str
-    rows: int
-
-
 def resolve(
-    model: Mapping[str, Any], rows: int, optimizer: OptimizerSettings, trainer: TrainerSettings
+    model: str, rows: int, fields: int, optimizer: OptimizerSettings, trainer: TrainerSettings
 ) -> tuple[OptimizerSettings, TrainerSettings]:
-    job = Job(model["name"], rows)
-    trainer = _trainer(job, trainer)
-    return _optimizer(job, optimizer, trainer.batch_size or 1), trainer
+    trainer = _trainer(rows, trainer)
+    return _optimizer(model, rows, fields, trainer.batch_size or 1, optimizer), trainer
 
 
-def _trainer(job: Job, given: TrainerSettings) -> TrainerSettings:
-    batch_size = 2 ** round(math.log2(min(max(job.rows / 128, 32), 4096)))
+def _trainer(rows: int, given: TrainerSettings) -> TrainerSettings:
     return _filled(
         given,
         epochs=30,
-        batch_size=batch_size,
-        evals_per_epoch=2,
-        patience=3,
-        average=0.5 if job.rows < 200_000 else 0.0,
-        value_dropout=0.15 if job.rows < 200_000 else 0.0,
+        batch_size=2 ** round(math.log2(min(max(rows / 128, 32), 4096))),
+        evals_per_epoch=2 if rows < 5_000_000 else 4,
+        patience=4,
+        average=0.4 if rows < 200_000 else 0.2,
     )
 
 
-def _optimizer(job: Job, given: OptimizerSettings, batch_size: int) -> OptimizerSettings:
+def _optimizer(
+    model: str, rows: int, fields: int, batch_size: int, given: OptimizerSettings
+) -> OptimizerSettings:
     if given.name == "auto":
-        given = replace(given, name="adagrad" if job.model in _SHALLOW else "adam")
+        given = replace(given, name="adagrad" if model in _ALL_TABLES else "adam")
         given = _filled(given, table_rule="adagrad")
-    given = _filled(given, table_rule=given.name, lr=_LR[given.name])
-    rules = (given.name, given.table_rule)
+    given = _filled(given, table_rule=given.name)
+    rule, uses_adagrad = str(given.table_rule), "adagrad" in (given.name, given.table_rule)
+    if given.initial_accumulator is not None and not uses_adagrad:
+        raise UserError("optimizer.initial_accumulator is for adagrad alone; drop it")
+
+    # What the user says of all parameters holds for the tables, and of those for the linear term.
+    if rule == given.name:
+        given = _filled(given, table_lr=given.lr)
+    given = _filled(given, linear_lr=given.table_lr, linear_decay=given.table_decay)
+    if rule == "adagrad":
+        # Every field moves the logit, so more fields need shorter steps.
+        embedding_lr = min(0.5, 4 / fields * min(1, 30_000 / rows) ** 0.25)
+        given = _filled(
+            given,
+            table_lr=float(f"{embedding_lr:.2g}"),
+            linear_lr=float(f"{0.17 / fields**0.5:.2g}"),
+            table_decay=0.08 / batch_size if given.table_updates == "sparse" else 0.0,
+        )
     return _filled(
         given,
-        table_lr=given.lr if given.table_rule == given.name else _LR[str(given.table_rule)],
+        lr=_LR[given.name],
         weight_decay=0.01 if given.name == "adamw" else 0.0,
-        table_decay=0.01 if given.table_rule == "adamw" else 0.0,
-        initial_accumulator=1 / batch_size**2 if "adagrad" in rules else None,
+        table_lr=_LR[rule],
+        linear_lr=_LR[rule],
+        table_decay=0.01 if rule == "adamw" else 0.0,
+        linear_decay=0.0,
+        initial_accumulator=1 / batch_size**2 if uses_adagrad else None,
     )
 
 

@@ -16,7 +16,7 @@ def choose_device(name: str) -> torch.device:
     count = 0 if name == "cpu" else torch.cuda.device_count()
     if name in ("auto", "cpu") and not count:
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= count:
         found = f"only {count} GPU(s)" if count else "no GPU"
         raise UserError(

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ctrbench.data.batches import shuffled_windows
 from ctrbench.data.split import Split
-from ctrbench.features import UNKNOWN, FeatureDict
 from ctrbench.training.ranks import Ranks
 
 _TOKENS_AT_ONCE = 2**21  # gathered and sent to the device together
@@ -26,9 +25,7 @@ class Batch(NamedTuple):
 @dataclass
 class Feed:
     split: Split
-    feature_dict: FeatureDict
     batch_size: int
-    value_dropout: float
     seed: int
     device: torch.device
     ranks: Ranks
@@ -37,7 +34,6 @@ class Feed:
         self.steps_per_epoch = -(-len(self.split) // self.batch_size)
         weights = self.split.weights
         self._mean_weight = 1.0 if weights is None else float(weights.mean(dtype=np.float64))
-        self._tokens = [feature.get("tokens", 1) for feature in self.feature_dict.values()]
 
     def rows_in(self, steps: int) -> int:
         epochs, rest = divmod(steps, self.steps_per_epoch)
@@ -45,17 +41,15 @@ class Feed:
 
     def batches(self, first_step: int) -> Iterator[Batch]:
         """This process's part of each batch, without end. A step's rows depend only on the seed."""
-        step, size = first_step, self.batch_size
+        (epoch, first), size = divmod(first_step, self.steps_per_epoch), self.batch_size
         together = size * max(1, _TOKENS_AT_ONCE // (size * self.split.ids.shape[1]))
         while True:
-            epoch, first = divmod(step, self.steps_per_epoch)
             for window in shuffled_windows(len(self.split), size, self.seed, epoch, first):
                 for start in range(0, len(window), together):
-                    for batch in self._gathered(window[start : start + together], step):
-                        step += 1
-                        yield batch
+                    yield from self._gathered(window[start : start + together])
+            epoch, first = epoch + 1, 0
 
-    def _gathered(self, rows: np.ndarray, first_step: int) -> Iterator[Batch]:
+    def _gathered(self, rows: np.ndarray) -> Iterator[Batch]:
         split = self.split
         own = [
             self.ranks.share(start, min(start + self.batch_size, len(rows)))
@@ -67,19 +61,12 @@ class Feed:
         )
         assert ids is not None and labels is not None
         weights = np.ones(len(rows), np.float32) if weights is None else weights
-        for step, start in enumerate(range(0, len(rows), self.batch_size), first_step):
+        for start in range(0, len(rows), self.batch_size):
             batch = slice(start, start + self.batch_size)
             weights[batch] /= len(ids[batch]) * self._mean_weight
-            if self.value_dropout:
-                self._drop_values(ids[batch], step)
         tensors = [self._sent(part) for part in (ids, values, labels.astype(np.float32), weights)]
         for batch in own:
             yield Batch._make(None if tensor is None else tensor[batch] for tensor in tensors)
-
-    def _drop_values(self, ids: np.ndarray, step: int) -> None:
-        random = np.random.default_rng([self.seed, step, 0, 1])
-        dropped = random.random((len(ids), len(self._tokens)), np.float32) < self.value_dropout
-        np.putmask(ids, dropped.repeat(self._tokens, axis=1), UNKNOWN)
 
     def _sent(self, column: np.ndarray | None) -> Tensor | None:
         if column is None:

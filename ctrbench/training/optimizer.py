@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 from ctrbench.kernels import updates
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import zeros
-from ctrbench.layers.embedding import EmbeddingDict
+from ctrbench.layers.embedding import EmbeddingDict, LinearTerm
 from ctrbench.training.settings import OptimizerSettings
 
 _ROW_RULES = {"sgd": updates.SGD, "adagrad": updates.ADAGRAD}  # else Adam
@@ -112,6 +112,8 @@ def _part(weight: Tensor, table: EmbeddingDict | None, settings: Any) -> _Part:
     rule, lr, decay = settings.name, settings.lr, settings.weight_decay
     if table is not None:
         rule, lr, decay = settings.table_rule, settings.table_lr, settings.table_decay
+    if isinstance(table, LinearTerm):
+        lr, decay = settings.linear_lr, settings.linear_decay
     if table is not None and settings.table_updates == "sparse":
         width = updates.state_width(_ROW_RULES.get(rule, updates.ADAM), weight.shape[1])
         state = {"rows": zeros(weight, len(weight), width)}

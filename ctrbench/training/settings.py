@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ctrbench.errors import UserError, require, require_one_of
+from ctrbench.errors import require, require_one_of
 
 RULES = ("adam", "adamw", "adagrad", "sgd")
 MONITORS = ("logloss", "auc", "auc-logloss", "group_auc")
@@ -19,10 +19,14 @@ class OptimizerSettings:
     weight_decay: float | None = None
     # Another rule for the tables.
     table_rule: str | None = None
-    # The tables' learning rate; by default `lr` where they have the same rule.
+    # The tables' learning rate; by default `lr` where that is given and the rule is the same.
     table_lr: float | None = None
     # L2 on the tables (decoupled under `adamw`).
     table_decay: float | None = None
+    # The learning rate of the linear term's table; by default `table_lr` where that is given.
+    linear_lr: float | None = None
+    # L2 on the linear term's table; by default `table_decay` where that is given.
+    linear_decay: float | None = None
     # `sparse` updates only a batch's rows; `dense` updates all, as `torch.optim` does.
     table_updates: str = "sparse"
     # Where AdaGrad's sums of squared gradients start. More holds rare features back.
@@ -35,13 +39,16 @@ class OptimizerSettings:
         if self.table_rule is not None:
             require_one_of(RULES, "optimizer.table_rule", self.table_rule)
         require_one_of(("sparse", "dense"), "optimizer.table_updates", self.table_updates)
-        _require_above_zero(self, "optimizer", "lr", "table_lr")
+        _require_above_zero(self, "optimizer", "lr", "table_lr", "linear_lr")
         _require_least(
-            self, "optimizer", weight_decay=0, table_decay=0, initial_accumulator=0, clip_norm=0
+            self,
+            "optimizer",
+            weight_decay=0,
+            table_decay=0,
+            linear_decay=0,
+            initial_accumulator=0,
+            clip_norm=0,
         )
-        rules = (self.name, self.table_rule or self.name)
-        if self.initial_accumulator is not None and not {"auto", "adagrad"} & set(rules):
-            raise UserError("optimizer.initial_accumulator is for adagrad alone; drop it")
 
 
 @dataclass
@@ -60,8 +67,6 @@ class TrainerSettings:
     lr_decay: float = 1.0
     # Score and keep a moving average of the weights over about this many epochs; 0 for none.
     average: float | None = None
-    # The share of training values that are replaced by "unknown".
-    value_dropout: float | None = None
     # CPU threads; by default all that the process may use.
     threads: int | None = None
     # `float32`, or for matrix products in training, `bf16` or (on a GPU) `tf32`.
@@ -80,8 +85,6 @@ class TrainerSettings:
         require_one_of(MONITORS, "trainer.monitor", self.monitor)
         require_one_of(("float32", "tf32", "bf16"), "trainer.precision", self.precision)
         require(0 < self.lr_decay <= 1, "trainer.lr_decay", self.lr_decay, "above 0, at most 1")
-        share = self.value_dropout or 0
-        require(0 <= share < 1, "trainer.value_dropout", share, "0 or more, below 1")
 
 
 def _require_least(settings: object, group: str, **least: int) -> None:

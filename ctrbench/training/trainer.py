@@ -62,7 +62,7 @@ class Trainer:
         self.settings: Any = settings
         self.lr = optimizer.lr or 0.0
         self.optimizer = Optimizer(model, optimizer)
-        self.average = Average(self.optimizer, self.settings.average * feed.steps_per_epoch)
+        self.average = Average(self.optimizer, (settings.average or 0) * feed.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.progress = Progress()
         self._fused = hasattr(model, "backpropagate") and runs_kernels(next(model.parameters()))

@@ -11,11 +11,10 @@ from ctrbench.training.feed import Feed
 from ctrbench.training.ranks import Ranks
 
 
-def feed(rows, batch_size, dropout=0.0, ranks=None, weights=None):
+def feed(rows, batch_size, ranks=None, weights=None):
     ids = np.arange(1, rows + 1, dtype=np.int32)[:, None].repeat(3, 1)
-    fields = {"a": {"vocab_size": rows + 1}, "b": {"vocab_size": rows + 1, "tokens": 2}}
     split = Split(ids, None, np.zeros(rows, np.uint8), weights)
-    return Feed(split, fields, batch_size, dropout, 1, torch.device("cpu"), ranks or Ranks())
+    return Feed(split, batch_size, 1, torch.device("cpu"), ranks or Ranks())
 
 
 def rows_of(source, first, count):
@@ -41,15 +40,7 @@ def test_a_batch_spans_a_file_that_is_many_windows_long():
 
 def test_processes_share_out_each_batch_and_its_weight():
     weights = np.linspace(1, 3, 11, dtype=np.float32)
-    whole = next(feed(11, 11, 0.3, weights=weights).batches(0))
-    parts = [next(feed(11, 11, 0.3, Ranks(r, 3), weights).batches(0)) for r in range(3)]
+    whole = next(feed(11, 11, weights=weights).batches(0))
+    parts = [next(feed(11, 11, Ranks(r, 3), weights).batches(0)) for r in range(3)]
     assert torch.equal(torch.cat([part.ids for part in parts]), whole.ids)
     torch.testing.assert_close(sum(part.weights.sum() for part in parts), torch.tensor(1.0))
-
-
-def test_value_dropout_hides_whole_fields_and_leaves_the_data_alone():
-    source = feed(4000, 4000, dropout=0.25)
-    ids = next(source.batches(0)).ids
-    assert 0.22 < (ids == 0).float().mean() < 0.28
-    assert torch.equal(ids[:, 1], ids[:, 2])
-    assert source.split.ids.all()

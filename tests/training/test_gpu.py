@@ -7,6 +7,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from ctrbench import experiment, load
 from ctrbench.config.compose import Configs
+from ctrbench.data.dataset import prepare
 from ctrbench.models.build import build_model
 from ctrbench.training import defaults
 from ctrbench.training.settings import RULES
@@ -26,11 +27,11 @@ def test_a_step_stays_on_the_device_and_reads_nothing_back(trainer_for, settings
     """
     words = f"optimizer={rule}", "optimizer.clip_norm=1", "trainer.average=1"
     settings, real = settings_for(*words, model=model), trainer_for(model=model)
-    resolved = defaults.resolve(settings.model, 1000, settings.optimizer, settings.trainer)
+    resolved = defaults.resolve(model, 1000, 4, settings.optimizer, settings.trainer)
     device = torch.device("meta")
     with FakeTensorMode(allow_non_fake_inputs=True):
         with device:
-            module = build_model(settings.model, real.feed.feature_dict)
+            module = build_model(settings.model, prepare(settings.data).encoder.feature_dict)
         trainer = Trainer(module, replace(real.feed, device=device), real.valid, *resolved)
         loss = trainer.step(next(trainer.feed.batches(0)))
     assert (loss.device, trainer.progress.step) == (device, 1)

@@ -68,7 +68,9 @@ def test_the_contract(trainer_for, settings_for, tmp_path, model):
         np.testing.assert_allclose(scoring.logits(trainer.model, ids, values), logits, atol=1e-5)
 
     checkpoint.save(tmp_path / "weights", trainer.model.state_dict())
-    loaded = build_model(settings_for(*norm, model=model).model, trainer.feed.feature_dict)
+    loaded = build_model(
+        settings_for(*norm, model=model).model, prepare(settings_for().data).encoder.feature_dict
+    )
     checkpoint.load_into(loaded.state_dict(), tmp_path / "weights")
     shift_bias(loaded, 2.0)
     np.testing.assert_allclose(scoring.logits(loaded, ids, values), logits + 2, atol=1e-5)
@@ -109,13 +111,14 @@ def test_each_model_setting_changes_the_run(scores, model, key):
         "optimizer.table_rule=adam",
         "optimizer.table_lr=0.3",
         "optimizer.table_decay=0.5",
+        "optimizer.linear_lr=0.3",
+        "optimizer.linear_decay=0.5",
         "optimizer.table_updates=dense",
         "optimizer.initial_accumulator=1",
         "optimizer.clip_norm=0.01",
         "trainer.epochs=2",
         "trainer.batch_size=64",
         "trainer.average=3",
-        "trainer.value_dropout=0.4",
     ],
 )
 @pytest.mark.parametrize("model", ["xdeepfm", "ffm"])

@@ -24,6 +24,7 @@ def model(request):
 
 def optimizer_for(model, rule, **more):
     shared = {"lr": LR, "table_lr": LR, "weight_decay": DECAY, "table_decay": DECAY}
+    shared |= {"linear_lr": LR, "linear_decay": DECAY}
     return Optimizer(
         model, OptimizerSettings(rule, table_rule=rule, initial_accumulator=START, **shared, **more)
     )

@@ -12,7 +12,7 @@ from ctrbench import UserError, experiment
 from ctrbench.results.folder import RunFolder
 from ctrbench.training.trainer import Trainer
 
-EVERYTHING = ["trainer.average=0.5", "trainer.value_dropout=0.1", "trainer.lr_decay=0.5"]
+EVERYTHING = ["trainer.average=0.5", "trainer.lr_decay=0.5"]
 DEEP = ["model.dropout=0.2", "model.batch_norm=true"]
 
 

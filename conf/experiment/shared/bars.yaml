@@ -13,4 +13,3 @@ trainer:
   patience: 2
   lr_decay: 0.1
   average: 0.0
-  value_dropout: 0.0
