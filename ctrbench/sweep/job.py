@@ -5,6 +5,7 @@ import itertools
 import platform
 import shutil
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
+from tqdm import tqdm
 
 from ctrbench import experiment
 from ctrbench.config.model import allow_own_modules
@@ -53,7 +55,8 @@ def run_job(
                     on_folder=lambda run: sweep.started(number, run),
                 )
     except Exception as error:
-        if sweep.result_of(number)["status"] not in ("diverged", "unreadable"):
+        now = sweep.result_of(number)
+        if now == result or now["status"] not in ("failed", "diverged"):
             _record_failure(sweep, number, settings, error)
 
 
@@ -78,6 +81,7 @@ class Worker:
 
     def __call__(self, config: Any) -> None:
         sweep = SweepFolder(self.sweep)
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks
         with _own_gpu(sweep, config.job) as device, redirect_stderr(_Unattended()):
             run_job(sweep, config.job, self.threads, device)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ctrbench import experiment
 from ctrbench.config.trust import require_known_model
 from ctrbench.data.paths import shards
-from ctrbench.errors import RunError
+from ctrbench.errors import RunError, UserError
 from ctrbench.results import text
 from ctrbench.results.comparison import render
 from ctrbench.results.statistics import METRICS
@@ -80,7 +80,8 @@ def _compare(sweep: SweepFolder) -> None:
 
 
 def _conclude(sweep: SweepFolder, searched: bool) -> None:
-    statuses = Counter(sweep.result_of(number)["status"] for number in range(len(sweep.jobs)))
+    results = [sweep.result_of(number) for number in range(len(sweep.jobs))]
+    statuses = Counter(result["status"] for result in results)
     done, running = statuses.pop("done", 0), statuses.pop("running", 0)
     failed = statuses.total()
     print(f"{done} done, {failed} failed" + (f", {running} still running" if running else ""))
@@ -88,6 +89,8 @@ def _conclude(sweep: SweepFolder, searched: bool) -> None:
     if sweep.plan["trials"] and not searched:
         command = text.printable(shlex.join([*resume, *map(str, sweep.plan["words"])]))
         log.info("To draw the trials that the search had left: %s", command)
+    if results and all(result.get("refused") for result in results):
+        raise UserError(f"no job could start: {text.printable(results[0]['error'])}")
     # A search is expected to step past what trains, so a diverged trial is a result like another.
     if failed - (statuses["diverged"] if sweep.plan["trials"] and done else 0):
         retry = f"; to try again: {shlex.join(resume)}" if failed > statuses["diverged"] else ""

@@ -91,7 +91,7 @@ def logloss(bench: Bench) -> None:
 
 def _grid(bench: Bench, lines: dict[str, list[str]], data: list[str] | None = None) -> None:
     for title, words in lines.items():
-        race(bench, title, words + (data or inputs.criteo(bench, bench.rows // 10)))
+        race(bench, title, words + (data or inputs.criteo(bench, bench.rows // 5)))
 
 
 def _both(change: str, dim: int | None = None) -> dict[str, list[str]]:
@@ -101,15 +101,15 @@ def _both(change: str, dim: int | None = None) -> dict[str, list[str]]:
 
 def fields(bench: Bench) -> None:
     """small and ffm on 3 to 100 fields of ids, and with multi-valued fields"""
-    rows = bench.rows // 10
-    for count in (3, 10, 24, 39, 100):
+    rows = bench.rows // 5
+    for count in (3, 10, 24, 100):
         _grid(bench, _both(f"{count} fields"), inputs.ids(bench, rows, count, 10_000))
     _grid(bench, _both("4 of 24 fields multi-valued"), inputs.ids(bench, rows, 24, 10_000, multi=4))
 
 
 def dims(bench: Bench) -> None:
     """small and ffm with embed_dim 1 to 32"""
-    for dim in (1, 4, 5, 10, 16, 32):
+    for dim in (1, 4, 5, 16, 32):
         _grid(bench, _both(f"D {dim}", dim))
 
 

@@ -169,6 +169,8 @@ def test_a_refused_job_has_its_own_folder_and_resumes_from_anywhere(command, qui
     assert command("-m", "model=lr", *quick, "data.path=a.txt,b.txt").status == 1
     assert "b.txt" in results("data.path")["b.txt"]["error"]
 
+    assert command("-m", "model=lr", "data.path=b.txt", "seed=1,2", "outputs=none").status == 2
+
     Path("b.txt").write_text(rows)
     monkeypatch.chdir("outputs")
     assert command("resume", sweep_folder(".")).out.endswith("2 done, 0 failed\n")
