@@ -50,20 +50,19 @@ def run(
         if team.rank:
             _follow(settings, dataset, team)
             return None
-        folder = RunFolder.create(parent, settings.model["name"], dataset.name)
+        folder = RunFolder.create(
+            parent,
+            asdict(settings),
+            overrides=overrides or {},
+            monitor=settings.trainer.monitor,
+            init_from=settings.init_from,
+            resumed_from_step=None,
+            fingerprints={"data": dataset.fingerprint, "test": dataset.test_fingerprint},
+            findings=dataset.findings,
+            timing={"prepare_s": prepare_s},
+        )
         on_folder(folder)
         with folder.recording():
-            folder.write_config(asdict(settings))
-            folder.update(
-                seed=settings.seed,
-                overrides=overrides or {},
-                monitor=settings.trainer.monitor,
-                init_from=settings.init_from,
-                resumed_from_step=None,
-                fingerprints={"data": dataset.fingerprint, "test": dataset.test_fingerprint},
-                findings=dataset.findings,
-                timing={"prepare_s": prepare_s},
-            )
             _lead(settings, dataset, team, folder)
     return folder
 
@@ -176,4 +175,3 @@ def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
         best_epoch=progress.best_epoch,
         timing={"train_s": progress.seconds, "train_rows_per_s": rate},
     )
-    folder.checkpoint.unlink()

@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from ctrbench.arrays import probabilities
 from ctrbench.errors import UserError
 from ctrbench.results import text
 from ctrbench.results.pooling import Setting, short_names, written
-from ctrbench.results.predictions import probabilities
 from ctrbench.results.ranking import Ranking
 from ctrbench.results.wording import METRIC_NAMES
 

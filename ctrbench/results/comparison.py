@@ -25,7 +25,7 @@ def compare(
     """
     import pandas as pd
 
-    frame = pd.DataFrame(records(*_compared(paths, baseline, metric)))
+    frame = pd.DataFrame(records(*compared(paths, baseline, metric)))
     counts = ["ranking", "rank", "seeds", "parameters", "test_rows"]
     return frame.astype(dict.fromkeys(counts, "Int64"))
 
@@ -39,7 +39,7 @@ def render(
 ) -> str:
     """The comparison as text, without a last newline. With `html`, also write its page there."""
     require_one_of(FORMATS, "the format", format)
-    rankings, unranked = _compared(paths, baseline, metric)
+    rankings, unranked = compared(paths, baseline, metric)
     if html is not None:
         from ctrbench.results.report import write_report
 
@@ -47,7 +47,7 @@ def render(
     return FORMATS[format](rankings, unranked)
 
 
-def _compared(
+def compared(
     paths: Iterable[Path | str], baseline: Path | str | None, metric: str
 ) -> tuple[list[Ranking], list[Run]]:
     require_one_of(METRICS, "the metric", metric)

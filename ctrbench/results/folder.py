@@ -6,6 +6,8 @@ import logging
 import os
 import re
 import secrets
+import shlex
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -44,23 +46,27 @@ class RunFolder:
         return f"RunFolder({str(self.path)!r})"
 
     @classmethod
-    def create(cls, parent: Path, model: str, data: str) -> Self:
-        """Make a new folder under `parent`, named by time, model, data and a random suffix."""
+    def create(cls, parent: Path, config: dict[str, Any], **facts: Any) -> Self:
+        """A new folder under `parent`. It appears with all that a resume needs, or not at all."""
         now = datetime.now().astimezone()
+        model, data = config["model"]["name"], config["data"]["name"]
         names = "_".join(re.sub(r"[^\w-]+", "-", name)[:32] for name in (model, data))
-        folder = cls(Path(parent) / f"{now:%Y-%m-%d_%H-%M-%S}_{names}_{secrets.token_hex(3)}")
+        path = Path(parent) / f"{now:%Y-%m-%d_%H-%M-%S}_{names}_{secrets.token_hex(3)}"
         result = {"format": FORMAT, "status": "running", "error": None, "model": model}
+        result |= {"data": data, "seed": config["seed"], "started": now.isoformat(), **facts}
+        draft = cls(path.with_name(f".{path.name}"))
         try:
-            folder.path.mkdir(parents=True)
-            write_json(folder.path / RESULT, result | {"data": data, "started": now.isoformat()})
+            draft.path.mkdir(parents=True)
+            draft.write_config(config)
+            write_json(draft.path / RESULT, _strict(result))
+            draft.path.rename(path)
         except OSError as error:
-            with suppress(OSError):
-                folder.path.rmdir()
+            shutil.rmtree(draft.path, ignore_errors=True)
             raise UserError(
                 f"cannot record a run in {parent}: {error.strerror}; "
                 "use a folder that can be written to and has room"
             ) from error
-        return folder
+        return cls(path)
 
     @property
     def result(self) -> dict[str, Any]:
@@ -131,22 +137,15 @@ class RunFolder:
         """Mark the run as alive, keep its log, and record how the block ends."""
         with self._claimed(), log_copied_to(self.path / "run.log"), sigterm_as_interrupt():
             machine.forget_earlier_peak()
-            self.update(
-                status="running",
-                error=None,
-                versions=machine.versions(),
-                hardware=machine.hardware(),
-            )
+            where = {"versions": machine.versions(), "hardware": machine.hardware()}
+            self.update(status="running", error=None, **where)
             try:
                 yield self
             except BaseException as error:
                 self._end(*_outcome(error))
-                if isinstance(error, OSError) and error.errno in _DISK_FULL:
-                    raise RunError(
-                        f"the disk is full; make room, then: ctrbench resume {self.path}"
-                    ) from error
                 raise
             self._end("done", None)
+            self.checkpoint.unlink(missing_ok=True)  # last, so that a kill never costs the training
 
     @contextmanager
     def _claimed(self) -> Iterator[None]:
@@ -164,6 +163,11 @@ class RunFolder:
             with suppress(OSError), atomic(self._reserve) as draft:
                 draft.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros could be compressed away
             yield
+        except OSError as error:
+            if error.errno not in _DISK_FULL:
+                raise
+            command = shlex.join(["ctrbench", "resume", str(self.path)])
+            raise RunError(f"the disk is full; make room, then: {command}") from error
         finally:
             self._reserve.unlink(missing_ok=True)
             lock.release()

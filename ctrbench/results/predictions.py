@@ -7,14 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ctrbench.arrays import probabilities, to_arrow
 from ctrbench.errors import UserError
 
 _ROW_GROUP = 1 << 20
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    """The sigmoid in float64: in float32 every logit above 17 would tie at 1."""
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
 
 def write(
@@ -33,7 +29,7 @@ def write(
         }
         extras = {"weight": weights, "group": groups}
         columns |= {name: column[part] for name, column in extras.items() if column is not None}
-        return pa.table({name: _to_arrow(column) for name, column in columns.items()})
+        return pa.table({name: to_arrow(column) for name, column in columns.items()})
 
     first = rows(0)
     options = {"use_dictionary": ["label", "weight", "group"], "write_page_checksum": True}
@@ -56,11 +52,6 @@ def read(path: Path, columns: Sequence[str] = ()) -> dict[str, np.ndarray]:
         raise UserError(f"{path} is {cause}; copy it again or repeat the run") from error
 
 
-# pa.array and to_numpy would import pandas, which takes longer than a small run's whole output.
-def _to_arrow(column: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(column))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
-
-
 def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    """Arrow's own method imports pandas, which takes longer than a small run's whole output."""
     return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])

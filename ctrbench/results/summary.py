@@ -16,10 +16,8 @@ _METRICS = {
 
 def summary(folder: RunFolder) -> str:
     result = folder.result
-    title = f"{result['model']} on {result['data']}"
-    if "seed" in result:
-        title += f", seed {result['seed']}"
-    title += f": {result['status']}" + (f" ({result['error']})" if result["error"] else "")
+    title = "{model} on {data}, seed {seed}: {status}".format_map(result)
+    title += f" ({result['error']})" if result["error"] else ""
     metrics = result.get("metrics") or {}
     notes = [f"{split}: {found['note']}" for split, found in metrics.items() if found.get("note")]
     notes += [f"Warning: {finding}" for finding in result.get("findings") or []]

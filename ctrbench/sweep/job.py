@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ctrbench import experiment
 from ctrbench.config.model import allow_own_modules
 from ctrbench.results.folder import RunFolder
-from ctrbench.settings import Settings, from_dict
+from ctrbench.settings import from_dict
 from ctrbench.sweep.folder import SweepFolder
 
 SETTLED = ("done", "diverged", "running")
@@ -57,16 +57,16 @@ def run_job(
     except Exception as error:
         now = sweep.result_of(number)
         if now == result or now["status"] not in ("failed", "diverged"):
-            _record_failure(sweep, number, settings, error)
+            _record_failure(sweep, number, error)
 
 
-def _record_failure(sweep: SweepFolder, number: int, settings: Settings, error: Exception) -> None:
+def _record_failure(sweep: SweepFolder, number: int, error: Exception) -> None:
     """A run records its own failure, unless it was stopped before it began to record."""
     job, run = sweep.jobs[number], sweep.run_of(number)
     if run is None:
-        run = RunFolder.create(sweep.path, settings.model["name"], settings.data.name)
-        run.write_config(job["settings"])
-        run.update(seed=settings.seed, overrides=job["overrides"], refused=True)
+        run = RunFolder.create(
+            sweep.path, job["settings"], overrides=job["overrides"], refused=True
+        )
         sweep.started(number, run)
     with suppress(Exception), run.recording():
         raise error

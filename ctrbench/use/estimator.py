@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from torch import nn
 
 from ctrbench import experiment
-from ctrbench.config.compose import GROUPS, Configs
+from ctrbench.arrays import probabilities
+from ctrbench.config import GROUPS
+from ctrbench.config.compose import Configs
 from ctrbench.config.model import target_of
 from ctrbench.data.dataset import from_frames
 from ctrbench.errors import UserError
 from ctrbench.settings import Settings
-from ctrbench.use.trained import TrainedModel, probabilities
+from ctrbench.use.trained import TrainedModel
 
 _SECTIONS = {
     "model": ("embed_dim", "hidden_dim_list", "H_size_list", "cin_depth", "cin_width", "dropout"),

@@ -14,9 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctrbench.arrays import probabilities
 from ctrbench.errors import RunError, UserError
+from ctrbench.extras import not_installed
 from ctrbench.use.output import writable
-from ctrbench.use.trained import TrainedModel, probabilities
+from ctrbench.use.trained import TrainedModel
 
 TOLERANCE = 1e-5
 _RULES = Path(__file__).with_name("encoding.md")
@@ -38,7 +40,7 @@ def encoder_folder(path: Path) -> Path:
 def export_onnx(model: TrainedModel, path: Path) -> float:
     """Write the files if onnxruntime agrees with the model, and give their largest difference."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError("ONNX export is not installed; pip install 'ctrbench[onnx]'")
+        raise UserError(not_installed("export", "onnx"))
     path, rows = writable(path, model.folder), _any_rows(model, 257)
     # Weights beyond 2 GB go into a second file that the first names, so drafts keep their names.
     with TemporaryDirectory(dir=path.parent, prefix=".") as drafts:

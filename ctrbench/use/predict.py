@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,22 +11,25 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from tqdm import tqdm
 
+from ctrbench.arrays import probabilities, to_arrow
 from ctrbench.data.cells import as_text
 from ctrbench.data.paths import shards
 from ctrbench.errors import UserError
 from ctrbench.files import atomic
 from ctrbench.use.output import writable
-from ctrbench.use.trained import TrainedModel, probabilities
+from ctrbench.use.trained import TrainedModel
 from ctrbench.use.unseen import Unseen
 
 SCORE = "probability"
+_ENDING = re.compile(r"\.((?P<text>csv|tsv|txt)(\.gz|\.zst)?|parquet|pq)$")
 
 
 def predict(model: TrainedModel, path: Path, out: Path, keep: Sequence[str] = ()) -> Unseen:
     """Write the columns in `keep` and the scores to `out`, which appears whole or not at all."""
     if SCORE in keep:
         raise UserError(f"the scores are written as {SCORE!r}, so that column cannot be kept")
-    suffixes = [suffix.lower() for suffix in out.suffixes[-2:]]
+    if not (ending := _ENDING.search(out.name)):
+        raise UserError(f"--out is {out}; use a name that ends in .csv, .tsv or .parquet")
     out = writable(out, model.folder, shards(path))
     unseen = Unseen()
 
@@ -33,17 +37,15 @@ def predict(model: TrainedModel, path: Path, out: Path, keep: Sequence[str] = ()
         for chunk, logits in model.scored_chunks(path, labelled=False, keep=keep):
             unseen.add(chunk)
             advance(len(chunk))
-            # `pa.array` would import pandas, only to learn that this is no Series.
-            buffers = [None, pa.py_buffer(probabilities(logits))]
-            scores = pa.Array.from_buffers(pa.float64(), len(chunk), buffers)
+            scores = to_arrow(probabilities(logits))
             yield pa.record_batch([*chunk.kept.values(), scores], [*chunk.kept, SCORE])
 
     bar = tqdm(desc="Scoring", unit=" rows", unit_scale=True, disable=None, leave=False)
     with bar, atomic(out) as draft:
-        if suffixes[-1:] in ([".parquet"], [".pq"]):
-            _write_parquet(draft, batches(bar.update))
+        if ending["text"]:
+            _write_text(draft, batches(bar.update), "\t" if ending["text"] == "tsv" else ",")
         else:
-            _write_text(draft, batches(bar.update), "\t" if ".tsv" in suffixes else ",")
+            _write_parquet(draft, batches(bar.update))
     return unseen
 
 

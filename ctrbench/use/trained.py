@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch import nn
 
+from ctrbench.arrays import probabilities
 from ctrbench.config.model import model_settings, target_of
 from ctrbench.config.trust import known_model, saved_model
 from ctrbench.data.encoder import Encoder
@@ -103,8 +104,3 @@ def load(
         module = build_model(settings, encoder.feature_dict)
     checkpoint.load_into(module.state_dict(), folder.weights)
     return TrainedModel(encoder, module.to(where).eval(), folder)
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    """In double precision, where confident scores stay apart from 0 and 1."""
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

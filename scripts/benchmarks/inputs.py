@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from benchmarks.bench import Bench
+from ctrbench.arrays import probabilities
 from ctrbench.data.dataset import prepare
 from ctrbench.data.schema import DataSettings
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.results.folder import RunFolder
-from ctrbench.results.predictions import probabilities
 
 SPLITS = ("train", "valid", "test")
 
@@ -138,8 +138,8 @@ def finished_runs(bench: Bench, runs: int, test_rows: int) -> Path:
         template = bench.train("model=xdeepfm", "trainer.epochs=1", *criteo(bench, 5000))[0]
         for number in range(runs):
             setting = {"embed_dim": 1 + number // 4}
-            folder, config = RunFolder.create(parent, "xdeepfm", "made-up"), template.config
-            folder.write_config(config | {"model": config["model"] | setting})
+            config = template.config
+            folder = RunFolder.create(parent, config | {"model": config["model"] | setting})
             folder.write_history(template.history)
             folder.update(**template.result | {"seed": number % 4})
             logits = np.float32(truth + random.normal(0, 0.3, test_rows))

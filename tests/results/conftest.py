@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from ctrbench.arrays import probabilities
 from ctrbench.results.folder import RunFolder
-from ctrbench.results.predictions import probabilities
 
 
 @pytest.fixture
@@ -24,9 +24,7 @@ def record(tmp_path):
             if name == "cin_depth":
                 name, value = "H_size_list", [16] * value
             config[group][name or "name"] = value
-        names = {group: config[group]["name"] for group in ("model", "data")}
-        folder = RunFolder.create(tmp_path / "outputs", **names)
-        folder.write_config(config)
+        folder = RunFolder.create(tmp_path / "outputs", config)
         metrics = {}
         for index, (split, scale) in enumerate({"valid": noise, "test": test_noise}.items()):
             truth = np.random.default_rng(index).normal(-1, 1.5, 2000)
@@ -44,7 +42,6 @@ def record(tmp_path):
         )
         folder.update(
             status="done",
-            seed=seed,
             overrides=overrides | {"seed": seed},
             fingerprints={"data": "files", "test": rows},
             metrics=metrics,

@@ -20,6 +20,8 @@ from ctrbench.results.folder import RunFolder
 
 HOSTILE = '=1+1|<script>alert("$\\x$")</script>*클릭*[a](b)\x1b[2J'
 
+CONFIG = {"model": {"name": "ffm"}, "data": {"name": "clicks"}, "seed": 1}
+
 
 @pytest.fixture
 def outputs(tmp_path):
@@ -149,8 +151,8 @@ def test_unfinished_and_unreadable_runs_are_listed_in_every_format(record, outpu
     record(0.1).update(metrics=None)
     (record(0.1).path / "result.json").write_text("{")
     (record(0.1).path / "config.yaml").unlink()
-    RunFolder.create(outputs, "ffm", "clicks")
-    with RunFolder.create(outputs, "ffm", "clicks").recording():
+    RunFolder.create(outputs, CONFIG)
+    with RunFolder.create(outputs, CONFIG).recording():
         frame = compare(outputs)
     assert sorted(frame.status[1:]) == ["diverged", "interrupted", "running", *["unreadable"] * 3]
     assert frame["rank"].isna().tolist() == [False] + [True] * 6

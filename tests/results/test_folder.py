@@ -19,14 +19,19 @@ from ctrbench.results.summary import summary
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or /dev/full")
 
+CONFIG = {"model": {"name": "ffm"}, "data": {"name": "clicks"}, "seed": 1}
+
 
 @pytest.fixture
 def folder(tmp_path):
-    return RunFolder.create(tmp_path, "ffm", "clicks")
+    return RunFolder.create(tmp_path, CONFIG)
 
 
 def test_runs_of_one_second_get_their_own_folders_whatever_the_names(tmp_path):
-    paths = {RunFolder.create(tmp_path, "ffm", "../클릭 a=b").path for _ in range(50)}
+    paths = {
+        RunFolder.create(tmp_path, CONFIG | {"data": {"name": "../클릭 a=b"}}).path
+        for _ in range(50)
+    }
     assert paths == set(tmp_path.iterdir())
     assert len(paths) == 50
 
@@ -34,7 +39,7 @@ def test_runs_of_one_second_get_their_own_folders_whatever_the_names(tmp_path):
 def test_a_parent_that_cannot_be_written_to_is_named(tmp_path):
     (tmp_path / "outputs").write_text("a file")
     with pytest.raises(UserError, match=r"cannot record a run in .*outputs"):
-        RunFolder.create(tmp_path / "outputs", "ffm", "clicks")
+        RunFolder.create(tmp_path / "outputs", CONFIG)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +161,7 @@ def test_a_full_disk_in_training_says_how_to_go_on(folder):
 def test_peak_memory_leaves_out_the_earlier_jobs_of_a_sweep(tmp_path):
     peaks = []
     for size in (200_000_000, 0):
-        with RunFolder.create(tmp_path, "ffm", "clicks").recording() as folder:
+        with RunFolder.create(tmp_path, CONFIG).recording() as folder:
             np.ones(size, np.uint8)
         peaks.append(folder.result["peak_memory_mb"])
     assert peaks[0] > peaks[1] + 150

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ctrbench.results.predictions import probabilities
+from ctrbench.arrays import probabilities
 from ctrbench.results.ranking import verdict
 from ctrbench.results.statistics import Family, Sample, difference
 
