@@ -15,6 +15,10 @@ class Diverged(RunError):
     """The loss stopped being a finite number."""
 
 
+class IdOutOfRange(IndexError):
+    """An id that its field does not have. It stops before any kernel, which would not check it."""
+
+
 def require(holds: bool, setting: str, value: object, fix: str) -> None:
     """Refuse a setting with a message such as "trainer.batch_size is 0; use 1 or more"."""
     if not holds:

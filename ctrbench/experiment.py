@@ -14,7 +14,7 @@ from torch import nn
 from ctrbench import assembly
 from ctrbench.data.dataset import Dataset, prepare
 from ctrbench.data.encoder import Encoder
-from ctrbench.errors import UserError
+from ctrbench.errors import IdOutOfRange, RunError, UserError
 from ctrbench.kernels.runtime import tuned
 from ctrbench.results.folder import RunFolder
 from ctrbench.settings import Settings, from_dict
@@ -111,7 +111,12 @@ def _trainer(settings: Settings, dataset: Dataset, team: Ranks) -> Iterator[Trai
     device = choose_device(settings.device)
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads or 1):
-        yield assembly.new_trainer(settings, dataset, team)
+        try:
+            yield assembly.new_trainer(settings, dataset, team)
+        except IdOutOfRange as error:
+            raise RunError(
+                f"the cached data is damaged ({error}); run `ctrbench cache clear`, then try again"
+            ) from error
 
 
 def _lead(settings: Settings, dataset: Dataset, team: Ranks, folder: RunFolder) -> None:

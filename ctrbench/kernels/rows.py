@@ -11,6 +11,7 @@ import torch
 from numba import uint64
 from torch import Tensor
 
+from ctrbench.errors import IdOutOfRange
 from ctrbench.kernels.runtime import array, inlined, kernel, runs_kernels
 from ctrbench.kernels.simd import prefetch_row, put
 
@@ -34,7 +35,7 @@ class RowFinder:
         ids = ids if ids.dtype == torch.int32 else ids.long()
         rows, valid = _offset(array(ids), self.starts, self.sizes)
         if not valid:
-            raise IndexError("an id lies outside its field's vocab_size")
+            raise IdOutOfRange("an id lies outside its field's vocab_size")
         return rows
 
     def distinct(self, rows: np.ndarray) -> Distinct:
