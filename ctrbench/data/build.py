@@ -48,7 +48,7 @@ def build(
 
     facts = _identify(per_row.pop("keys"), per_row, parts)
     partition.drop_negatives(parts, labels, settings.negative_rate)
-    _check_classes(per_row, parts, settings)
+    _check_splits(per_row, parts, settings, tested=TEST in (*sources, *held_out))
 
     parts_by_chunk = np.split(parts, np.cumsum([chunk.rows for chunk in chunks])[:-1])
     training = TrainingRows(chunks, [own == TRAIN for own in parts_by_chunk])
@@ -131,8 +131,8 @@ def _identify(keys: np.ndarray, per_row: dict[str, np.ndarray], parts: np.ndarra
     }
 
 
-def _check_classes(
-    per_row: dict[str, np.ndarray], parts: np.ndarray, settings: DataSettings
+def _check_splits(
+    per_row: dict[str, np.ndarray], parts: np.ndarray, settings: DataSettings, tested: bool
 ) -> None:
     counted = per_row["weights"] > 0 if "weights" in per_row else True
     for part, title in ((TRAIN, "training"), (VALID, "validation")):
@@ -146,6 +146,9 @@ def _check_classes(
                 f"the {title} split has only one class ({clicks:,} clicks in {len(labels):,} "
                 f"rows); {fix}"
             )
+    if tested and not ((parts == TEST) & counted).any():
+        weighted = " with a weight above 0" if settings.weight else ""
+        raise UserError(f"the test split has no row{weighted}; use more rows, or data.test_path")
 
 
 def _encode(
@@ -154,6 +157,7 @@ def _encode(
     """Write `ids` and `values`. Gives each field's share of missing cells and unseen test rows."""
     sizes = np.sum([np.bincount(parts, minlength=4) for parts in parts_by_chunk], axis=0).tolist()
     shares = {field.name: {"missing": 0.0, "unseen": 0.0} for field in encoder.fields}
+    test_rows = max(sizes[TEST], 1)
     with _progress("Encoding", sum(sizes)) as progress:
         for rows, parts in zip(in_parallel(encoder.encode, chunks), parts_by_chunk, strict=True):
             for part, split in enumerate(SPLITS):
@@ -164,9 +168,7 @@ def _encode(
             tested = parts == TEST
             for name, share in shares.items():
                 share["missing"] += np.count_nonzero(rows.missing[name]) / sum(sizes)
-                share["unseen"] += np.count_nonzero(rows.unseen[name] & tested) / max(
-                    sizes[TEST], 1
-                )
+                share["unseen"] += np.count_nonzero(rows.unseen[name] & tested) / test_rows
             progress.update(len(parts))
     return shares
 

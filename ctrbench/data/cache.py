@@ -168,9 +168,13 @@ def _manifest(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _stamps(path: Path) -> dict[str, list[int]]:
-    stats = {file.name: file.stat() for file in path.iterdir() if file.name != _MANIFEST}
-    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
+def _stamps(path: Path) -> dict[str, list[object]]:
+    """Each file's size, time and first piece: hashing gigabytes would slow every run's start."""
+    stats = {file: file.stat() for file in path.iterdir() if file.name != _MANIFEST}
+    return {
+        file.name: [stat.st_size, stat.st_mtime_ns, _piece_digest(file, 0).hex()]
+        for file, stat in stats.items()
+    }
 
 
 def _lock(name: str) -> FileLock:

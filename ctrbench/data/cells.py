@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
+from ctrbench.arrays import to_arrow
+
 LIST_SEPARATOR = "^"
 Row = int | np.integer
 
@@ -59,12 +61,15 @@ def _float_text(array: pa.Array) -> pa.Array:
 
 
 def list_items(array: pa.Array) -> tuple[np.ndarray, pa.StringArray, np.ndarray | None]:
-    """Each list's length, all their items, and for a map the value of each item."""
+    """Each list's length, all their items, and for a map to numbers the value of each item."""
     values = None
     if pa.types.is_map(array.type):
         array = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
         items, values = array.flatten().flatten()
-        values = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            values = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        else:
+            items, values = pc.binary_join_element_wise(as_text(items), as_text(values), "="), None
     else:
         items = array.flatten()
     return pc.list_value_length(array).fill_null(0).to_numpy(), as_text(items), values
@@ -97,9 +102,7 @@ def key_of(word: str) -> np.uint64:
 
 
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
-    """`array.take(rows)`, without `pa.array`, whose first call spends 0.3 s importing pandas."""
-    content = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, content]))
+    return array.take(to_arrow(rows))
 
 
 def trimmed(array: pa.Array, missing: Sequence[str] = ()) -> pa.StringArray:

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from ctrbench.data.build import build, split_of
 from ctrbench.data.chunks import frame_chunks, listed
 from ctrbench.data.encoder import Encoder
 from ctrbench.data.partition import SPLITS, TEST, TRAIN, VALID
-from ctrbench.data.paths import absolute, shards
+from ctrbench.data.paths import absolute, shards, training_shards
 from ctrbench.data.readers import read_chunks
 from ctrbench.data.schema import ROLES, SYNTHETIC, DataSettings
 from ctrbench.data.split import Split
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 CRITEO_PATH = "data/criteo/train.txt"
-_PATHS = {TRAIN: "path", VALID: "valid_path", TEST: "test_path"}
+_PATHS = ("path", "valid_path", "test_path")
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,7 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
     """Encode the files, or find them in the cache. With `grow`, its tokens keep their ids."""
     settings.check()
     settings = _located(settings)
-    paths = {part: getattr(settings, setting) for part, setting in _PATHS.items()}
-    files = {part: shards(path) for part, path in paths.items() if path}
-    # A glob or folder may well cover the files that are named for validation and test.
-    if len(files.get(TRAIN, ())) > 1:
-        held_out = {file for part in (VALID, TEST) for file in files.get(part, ())}
-        files[TRAIN] = [file for file in files[TRAIN] if file not in held_out] or files[TRAIN]
+    files = _files(settings)
     identities = _identities(files)
     try:
         contents = {part: [cache.digest(file) for file in own] for part, own in files.items()}
@@ -91,9 +87,7 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
 
     folder, facts = found
     encoder = Encoder.load(folder)
-    own: dict[str, Any] = {
-        setting: getattr(settings, setting) for setting in ("name", *_PATHS.values())
-    }
+    own: dict[str, Any] = {setting: getattr(settings, setting) for setting in ("name", *_PATHS)}
     encoder.settings = replace(encoder.settings, **own)
     return _announced(_assemble(encoder, mapped_arrays(folder), facts))
 
@@ -152,11 +146,17 @@ def _located(settings: DataSettings) -> DataSettings:
             return replace(settings, name=SYNTHETIC)
         settings = replace(settings, path=CRITEO_PATH)
     paths: dict[str, Any] = {
-        setting: absolute(path)
-        for setting in _PATHS.values()
-        if (path := getattr(settings, setting))
+        setting: absolute(path) for setting in _PATHS if (path := getattr(settings, setting))
     }
     return replace(settings, **paths)
+
+
+def _files(settings: DataSettings) -> dict[int, list[Path]]:
+    held_out = {VALID: settings.valid_path, TEST: settings.test_path}
+    files = {part: shards(path) for part, path in held_out.items() if path}
+    if settings.path:
+        files[TRAIN] = training_shards(settings.path, chain(*files.values()))
+    return files
 
 
 def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:

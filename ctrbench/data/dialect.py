@@ -180,7 +180,10 @@ def _find_header(
     known = {name.casefold() for name in (*settings.columns, *wanted)}
     needed = 2 if settings.columns else 1
     for at in (*range(first, len(records)), *range(first)):
-        if len(known & {cell.strip().casefold() for cell in records[at][2]}) >= needed:
+        cells = {cell.strip().casefold() for cell in records[at][2]}
+        if at != first:  # a row whose label is "click" is no header for data.label=click
+            cells -= {label.casefold() for label in (settings.positive or "", *settings.negative)}
+        if len(known & cells) >= needed:
             # A header is never below a row as wide and as full as itself.
             width = sum(map(bool, records[at][2]))
             if at <= first + 1 or sum(map(bool, records[at - 1][2])) < width or width < 4:

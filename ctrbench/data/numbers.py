@@ -11,7 +11,7 @@ from numba import njit
 from ctrbench.data.cells import BadCell, Row, as_text, buffers, keys, matches, shown, trimmed
 
 # These can be tokens, but never numbers or times, so there they need no `data.missing`.
-NO_VALUE = r"(?i)^(n/?a|#n/a|<na>|nan|nat|null|none|nil|\\N|\?|-+|–|—|\.)$"
+NO_VALUE = r"(?i)^(n/?a|#n/a|<na>|nan|nat|null|none|nil|\\N|\?|-+|–|—|\.|0000-00-00( 00:00:00)?)$"
 
 _UNITS = r"^\p{Sc}\s*|[\s\p{Zs}]*[\p{Sc}%]$"
 _MARKS = {"point": (".", r"[,'’\p{Zs}]"), "comma": (",", r"[.'’\p{Zs}]")}  # decimal, thousands
@@ -111,7 +111,8 @@ def _read(text: pa.StringArray, decimal: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bare(text: pa.StringArray) -> pa.StringArray:
-    """Without a currency or percent sign, and with a plain minus."""
+    """Without a currency or percent sign, and with a plain minus, as for (2.50) and 2.50-."""
+    text = pc.replace_substring_regex(text, r"^\((\d+|[\d,]+\.\d+)\)$|^([\d.,]+)-$", r"-\1\2")
     text = pc.replace_substring_regex(text, r"^−|^-\p{Sc}", "-")
     return pc.replace_substring_regex(text, _UNITS, "")
 

@@ -1,7 +1,9 @@
 """Which files a path, a folder or a glob stands for."""
 
 import glob
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ctrbench.errors import UserError
@@ -31,6 +33,23 @@ def shards(path: str | Path) -> list[Path]:
     if not files:
         raise UserError(f"there are no files at {root}; check the path")
     return sorted(set(files), key=_natural)
+
+
+def training_shards(path: str, held_out: Iterable[Path]) -> list[Path]:
+    """A folder or glob may well cover files that are meant for validation and test."""
+    named, found = {file.resolve() for file in held_out}, shards(path)
+    files = [file for file in found if file.resolve() not in named] or found
+    base = os.path.commonpath(files)
+    words = {f: set(re.findall("[a-z]+", str(f.relative_to(base)).lower())) for f in files}
+    if any("train" in own for own in words.values()):
+        for file, own in words.items():
+            if "train" not in own and (kinds := own & {"test", "valid", "validation", "val"}):
+                setting = "test_path" if "test" in kinds else "valid_path"
+                raise UserError(
+                    f"data.path takes in {file}, whose rows would be trained on; name it in "
+                    f"data.{setting}, or give data.path the training files alone"
+                )
+    return files
 
 
 def _visible(folder: Path) -> list[Path]:

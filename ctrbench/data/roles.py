@@ -17,6 +17,8 @@ from ctrbench.data.times import looks_like_times
 from ctrbench.errors import UserError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|row|key))$|[a-z]I[dD]$")
+_ID = r"[\w-]*\d[\w-]*"
+_VECTOR = r"^\[?\s*(-?\d*\.\d+(e[-+]?\d+)?[\^|;,\s]+){2}"
 _MOST_CODES = 10  # an integer column with no more values is a code, not a quantity
 _MOST_STRAY_WORDS = 2  # such as "guest" among ids, which must not cost counts their order
 _FEWEST_ROW_IDS = 20  # fewer cells can all differ by chance
@@ -87,6 +89,9 @@ def _is_constant(name: str, rows: TrainingRows, settings: DataSettings) -> bool:
 
 def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     """A role, or the reason to drop the column."""
+    # As tokens, an embedding's numbers would all be unknown, and would only slow training down.
+    if matches(as_text(array[:1000]).unique(), _VECTOR).mean() > 0.5:
+        return "lists of fractions"
     if is_list(array):
         return "multi"
     cells = as_text(array).unique()
@@ -94,14 +99,14 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     if not len(distinct):
         return "categorical"
     all_differ = len(distinct) == len(array) >= _FEWEST_ROW_IDS
-    if looks_like_times(name, distinct):
+    if looks_like_times(name, distinct) and not _ID_NAME.search(name):
         return "timestamp"
     if _looks_like_lists(trimmed(cells, settings.missing).drop_null(), settings.multi_separator):
         return "multi"
 
     words = unreadable(distinct)
     # Ids that only look like numbers: 007, more digits than a float holds, hexadecimal 12e45678.
-    is_code = matches(distinct, r"^(0\d+|\d{16,}(\.0+)?|\d+e\d{3,})$").any()
+    is_code = matches(distinct, r"^(0\d+|-?\d{16,}(\.0+)?|\d+e\d{3,})$").any()
     if not is_code and 0 < words.mean() < 0.1:
         _refuse_damaged_decimals(array, distinct, words)
     if is_code or words.mean() >= 0.1 or words.sum() > _MOST_STRAY_WORDS:
@@ -120,10 +125,14 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
 def _looks_like_lists(text: pa.StringArray, separator: str | None) -> bool:
     if matches(text, r"^\[.*\]$").all() and matches(text, "[, ]").any():
         return True  # as pandas writes a list
-    for mark in [separator] if separator else "^|":
+    if separator:
+        return pc.match_substring(text, separator).true_count > 0
+    # Prose and grouped thousands have commas and spaces too, so those only separate ids.
+    of_ids = matches(text, rf"^{_ID}(([,;] ?| ){_ID})*$").all() and unreadable(text).mean() > 0.1
+    for mark in "^|,; " if of_ids else "^|":
         counts = pc.count_substring(text, mark).to_numpy()
         # The same count in every cell is a compound id, such as site|slot.
-        if counts.any() and (separator or (counts.min() < counts.max() and counts.mean() > 0.05)):
+        if counts.min() < counts.max() and counts.mean() > 0.05:
             return True
     return False
 

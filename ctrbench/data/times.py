@@ -19,9 +19,9 @@ _DATE = (
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,]|$)"
 )
 # Digits alone are a time only in a column whose name says so.
-_TIME_NAME = re.compile(r"time|date|hour|epoch|(^|_)(ts|dt|ds|day|at)($|_)", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(?i:time|date|hour|epoch|(^|_)(ts|dt|ds|day|at)($|_))|[a-z](At|Ts)$")
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 14: ("%Y%m%d%H%M%S",)}
-_PLAUSIBLE = (946_684_800, 2_208_988_800)  # the years 2000 to 2040, in Unix time
+_PLAUSIBLE = (788_918_400, 2_208_988_800)  # the years 1995 to 2040, in Unix time
 _WARNING_FILTERS = threading.Lock()
 
 
@@ -40,7 +40,7 @@ def seconds(array: pa.Array, time_format: str, missing: Sequence[str] = ()) -> n
             raise BadCell(
                 bad.argmax(),
                 f"holds {shown(text, rows[bad.argmax()])}, which is not a time in the format "
-                f"{time_format}; correct it, or set data.time_format",
+                f"{time_format}; correct it, list it in data.missing, or set data.time_format",
             )
     return moments[rows]
 

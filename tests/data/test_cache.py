@@ -68,7 +68,9 @@ def test_eight_runs_on_a_cold_cache_encode_once(clicks, load, save, builds, asse
 def test_a_damaged_entry_is_rebuilt(file, tail, clicks, load, builds):
     expected = load(clicks).train.ids.copy()
     damaged = cache.entries()[0].path / file
+    stat = damaged.stat()
     damaged.write_bytes(damaged.read_bytes()[:-16] + tail)
+    os.utime(damaged, ns=(stat.st_atime_ns, stat.st_mtime_ns))  # a failing disk moves no time
     np.testing.assert_array_equal(load(clicks).train.ids, expected)
     assert builds() == 2
 

@@ -71,6 +71,13 @@ def test_weights_and_groups_follow_their_rows(clicks, load):
             load(clicks.assign(w=np.where(clicks.index == 3, bad, 1)), weight="w")
 
 
+def test_a_test_split_that_could_measure_nothing_is_refused(clicks, load, save):
+    with pytest.raises(UserError, match="the test split has no row; use more rows"):
+        load("click,site\n0,a\n1,b\n", valid_path=save(clicks))
+    with pytest.raises(UserError, match="no row with a weight above 0"):
+        load(clicks.assign(w=(clicks.index < 270) * 1), weight="w", time="seen")
+
+
 def test_only_training_negatives_are_sampled(clicks, load):
     frame = pd.DataFrame({"click": np.arange(20_000) % 50 == 0, "site": np.arange(20_000) % 7})
     whole, sampled = load(frame), load(frame, negative_rate=0.1)

@@ -188,6 +188,30 @@ def test_roles_are_inferred_and_can_be_overridden(clicks):
 
 
 @pytest.mark.parametrize(
+    ("name", "cells", "role"),
+    [
+        ("history", ["3", "14,15,9", "26,5", ""], "multi"),
+        ("history", ["N3", "N14 N15 N9", "N26 N5"], "multi"),
+        ("history", ["3", "14; 15; 9"], "multi"),
+        ("views", ["3", "1,415,926", "5,358"], "categorical"),
+        ("price", ["3", "1,41", "5,9"], "numeric"),
+        ("phone", ["Pixel 7", "Nokia 3310 4G", "Other"], "categorical"),
+        ("size", ["300,250,1", "728,90,1"], "categorical"),
+        ("embedding", [[0.5, -0.25, 1e-7], [0.1, 0.2, 0.3]], "ignore"),
+        ("embedding", ["[0.5, -0.25, 0.1]", "[0.1, 0.2, 0.3]"], "ignore"),
+        ("candidate_id", range(1_200_000_000, 1_200_000_020), "integer"),
+        ("hash", range(-(2**62), -(2**62) + 20), "categorical"),
+        ("timestamp", [874_724_710, 893_286_638], "timestamp"),
+        ("createdAt", [1_700_000_000_000, 1_700_050_000_000], "timestamp"),
+        ("last_order", ["2024-01-02", "2024-03-04", "0000-00-00"], "timestamp"),
+    ],
+)
+def test_columns_of_other_logs_get_a_fitting_role(name, cells, role):
+    frame = pd.DataFrame({name: list(cells) * 2, "site": ["a", "b"] * len(cells)})
+    assert name in getattr(Encoder().fit(frame).settings, role)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"categorical": ["Click"]}, "'click' is the label"),

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from ctrbench.data import cache, delimited, libffm
 from ctrbench.data.schema import MAX_COLUMNS, MAX_LINE_BYTES
@@ -84,6 +85,41 @@ def test_a_glob_does_not_train_on_the_test_file(clicks, load, save):
     last = save(clicks[200:], "days/2.csv")
     data = load(last.parent, test_path=last)
     assert (len(data.train), len(data.valid), len(data.test)) == (180, 20, 100)
+
+
+def test_a_test_file_is_held_out_by_whatever_path_it_is_named(clicks, load, save, tmp_path):
+    save(clicks[:200], "days/1.csv")
+    (link := tmp_path / "latest.csv").symlink_to(save(clicks[200:], "days/2.csv"))
+    assert len(load(tmp_path / "days", test_path=link).train) == 180
+
+
+@pytest.mark.parametrize("form", ["{}.csv", "{}/part-0.csv", "clicks_{}1.csv"])
+def test_a_folder_of_ready_splits_is_not_mixed_and_split_again(form, clicks, load, save, tmp_path):
+    parts = {"train": clicks[:200], "valid": clicks[200:240], "test": clicks[240:]}
+    paths = {name: save(part, "set/" + form.format(name)) for name, part in parts.items()}
+    with pytest.raises(UserError, match=r"would be trained on; name it in data\.test_path"):
+        load(tmp_path / "set")
+    data = load(tmp_path / "set", valid_path=paths["valid"], test_path=paths["test"])
+    assert (len(data.train), len(data.valid), len(data.test)) == (200, 40, 60)
+
+
+def test_a_row_whose_label_is_the_word_click_is_no_header(load):
+    rows = "site,event\n" + "a,view\nb,view\nb,view\na,click\n" * 30
+    with pytest.raises(UserError, match="no column 'click': its first row is 'site', 'event'"):
+        load(rows, positive="click")
+    assert len(load(rows, label="event", positive="click").train) == 96
+
+
+def test_accountants_negatives_are_numbers(clicks, load, assert_same):
+    debts = clicks.assign(price=-clicks.price)
+    for form in ("({:,.2f})", "{:.2f}-"):
+        assert_same(load(clicks.assign(price=clicks.price.map(form.format))), load(debts))
+
+
+def test_a_parquet_map_to_text_gives_a_token_for_each_pair(load, tmp_path):
+    cells = pa.array([[("os", "ios")], [("os", "web"), ("tz", "9")]] * 20, pa.map_("str", "str"))
+    parquet.write_table(pa.table({"click": [0, 1] * 20, "m": cells}), path := tmp_path / "rows")
+    assert set(load(path).encoder.fields[0].vocabulary.to_pylist()) == {"os=ios", "os=web", "tz=9"}
 
 
 def test_the_size_of_chunks_changes_nothing(clicks, load, monkeypatch, assert_same):
