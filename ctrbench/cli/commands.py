@@ -10,6 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctrbench.errors import UserError
+
 if TYPE_CHECKING:
     from ctrbench.use.trained import TrainedModel
 
@@ -42,33 +44,33 @@ def compare(
     print(render(paths, format, baseline, html, metric))
 
 
-def inspect(words: list[str]) -> None:
+def inspect(words: list[str], save: str | None) -> None:
     """Describe a data set, look for leaks, and print its schema."""
-    from ctrbench.cli.inspecting import report
+    from ctrbench.cli.inspecting import inspect
 
-    print(report(words))
+    inspect(words, save)
 
 
 def predict(
-    run: Path, file: Path, out: Path, keep: list[str], device: str, words: list[str]
+    run: Path, file: Path, out: Path, keep: list[str], device: str, reading: list[str]
 ) -> None:
     """Write a click probability for each row of a file."""
     _let_idle_threads_sleep()
     from ctrbench.results import text
     from ctrbench.use.predict import predict
 
-    unseen = predict(_opened(run, device, words), file, out, keep)
+    unseen = predict(_opened(run, device, reading), file, out, keep)
     print(f"Scored {text.plural(unseen.rows, 'row')} into {out}", unseen.report(), sep="\n")
 
 
 def evaluate(
-    run: Path, file: Path, by: str | None, format: str, device: str, words: list[str]
+    run: Path, file: Path, by: str | None, format: str, device: str, reading: list[str]
 ) -> None:
     """Measure a run on a labelled file, overall and by slice."""
     _let_idle_threads_sleep()
     from ctrbench.use.evaluate import evaluate, table
 
-    found = evaluate(_opened(run, device, words), file, by)
+    found = evaluate(_opened(run, device, reading), file, by)
     print(_json(found) if format == "json" else table(found))
 
 
@@ -80,14 +82,16 @@ def importance(
     plot: Path | None,
     format: str,
     device: str,
-    words: list[str],
+    reading: list[str],
 ) -> None:
     """Rank the fields by how much a run depends on them."""
     from ctrbench.use import importance_report as report
     from ctrbench.use.importance import importance
     from ctrbench.use.output import writable
 
-    model, plot = _opened(run, device, words), plot or run / "importance.png"
+    if reading and not file:
+        raise UserError(f"{reading[0]} says how to read a FILE; name one, or drop it")
+    model, plot = _opened(run, device, reading), plot or run / "importance.png"
     report.check_plot_name(plot)
     target = writable(plot, model.folder)
     found = importance(model, file, rows, repeats)
@@ -144,14 +148,14 @@ def _let_idle_threads_sleep() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def _opened(run: Path, device: str, words: list[str]) -> "TrainedModel":
+def _opened(run: Path, device: str, reading: list[str]) -> "TrainedModel":
     from ctrbench.use.trained import load
 
     model = load(run, device=device)
-    if words:
+    if reading:
         from ctrbench.config.words import reading_options
 
-        model.read_files_with(reading_options(words))
+        model.read_files_with(reading_options(reading))
     return model
 
 

@@ -46,7 +46,8 @@ def _candidates(before: list[str], word: str) -> list[str]:
     if parser and before[0] != "inspect":
         return []  # file names, which the shell knows
 
-    from ctrbench.config.compose import GROUPS, Configs, section_keys
+    from ctrbench.config import GROUPS
+    from ctrbench.config.compose import Configs, section_keys
 
     configs, groups = Configs(), [*GROUPS, "hydra/launcher", "hydra/sweeper"]
     key, equals, value = word.partition("=")

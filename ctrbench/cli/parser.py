@@ -1,13 +1,16 @@
 """The commands and their options."""
 
 import argparse
+import re
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ctrbench.cli import commands
 from ctrbench.errors import UserError
 
+_READING = re.compile(r"data\.\w+=")
 _EXAMPLES = """\
 examples:
   ctrbench model=xdeepfm data=criteo
@@ -15,26 +18,44 @@ examples:
   ctrbench -m model=xdeepfm model.cin_depth=1,2,3,4 seed=1,2,3
 
 settings:
-  model=, data=, optimizer=, trainer= and experiment= choose a config, from ./conf or packaged.
-  SECTION.KEY=VALUE changes one setting; --cfg job shows them all.
-  seed=, device=, init_from=RUN and outputs=FOLDER have no section.
+  GROUP=NAME       a config, from ./conf or packaged; the groups are model,
+                   data, optimizer, trainer and experiment
+  GROUP.KEY=VALUE  one setting; --cfg job shows them all
+  seed=N, device=NAME, init_from=RUN, outputs=FOLDER
 """
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}; see {self.prog} --help")
+        raise UserError(f"{message} (see {self.prog} --help)")
 
 
 def parse(argv: list[str]) -> tuple[Callable[..., None], dict[str, Any]]:
     """The function that carries out a command line, and its arguments."""
     named = subcommands()
-    if argv and argv[0] in named:
-        parser, argv = named[argv[0]], argv[1:]
-    else:
-        parser = training_parser(named)
-    arguments = vars(parser.parse_intermixed_args(argv))
+    parser = named.get(argv[0]) if argv else None
+    if parser is None:
+        arguments = _training_arguments(argv, named)
+    elif parser.get_default("reading") is None:
+        arguments = vars(parser.parse_intermixed_args(argv[1:]))
+    else:  # argparse would take these words for a FILE or for more columns to --keep
+        reading = [word for word in argv if _READING.match(word)]
+        others = [word for word in argv[1:] if word not in reading]
+        arguments = vars(parser.parse_intermixed_args(others)) | {"reading": reading}
     return arguments.pop("command"), arguments
+
+
+def _training_arguments(argv: list[str], named: dict[str, Parser]) -> dict[str, Any]:
+    parser = training_parser(named)
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    advice = "to train, give only settings, as in: ctrbench model=ffm seed=2"
+    if unknown:
+        parser.error(f"{unknown[0]} is not an option; {advice}")
+    if argv and argv[0].isidentifier():
+        close = get_close_matches(argv[0], named, n=1, cutoff=0.7)
+        advice = f"did you mean {close[0]}?" if close else advice
+        parser.error(f"{argv[0]} is not a command; {advice}")
+    return vars(arguments)
 
 
 def training_parser(named: dict[str, Parser]) -> Parser:
@@ -64,51 +85,61 @@ def training_parser(named: dict[str, Parser]) -> Parser:
 def subcommands() -> dict[str, Parser]:
     parsers: dict[str, Parser] = {}
 
-    def command(function: Callable[..., None], takes_run: bool = False) -> Callable[..., Any]:
+    def command(function: Callable[..., None]) -> Callable[..., Any]:
         name = function.__name__
         parser = parsers[name] = Parser(prog=f"ctrbench {name}", description=function.__doc__)
         parser.set_defaults(command=function)
-        if takes_run:
-            parser.add_argument("run", type=Path, metavar="RUN", help="a finished run's folder")
         return parser.add_argument
+
+    def command_on_run(function: Callable[..., None]) -> Callable[..., Any]:
+        add = command(function)
+        add("run", type=Path, metavar="RUN", help="a finished run's folder")
+        return add
+
+    def scoring_command(function: Callable[..., None]) -> Callable[..., Any]:
+        add = command_on_run(function)
+        add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+        parser = parsers[function.__name__]
+        parser.set_defaults(reading=[])
+        parser.epilog = (
+            "Where FILE is written otherwise than the training rows, add the data settings that "
+            "say how, as in data.encoding=cp1252."
+        )
+        return add
 
     add = command(commands.compare)
     add("paths", nargs="*", type=Path, metavar="PATH", help="runs or folders of them (outputs/)")
     add("--format", choices=["table", "csv", "json", "md"], default="table")
-    add(
-        "--baseline", help="compare with this, not the best: a run, a model, or such as cin_depth=1"
-    )
+    add("--baseline", help="what to compare with: a run, a model, or such as cin_depth=1")
     add("--metric", choices=["auc", "logloss"], default="auc", help="what to rank by (auc)")
     add("--html", type=Path, metavar="FILE", help="also write a page with plots")
 
     add = command(commands.inspect)
     add("words", nargs="*", metavar="KEY=VALUE", help="the data's settings, as for a run")
+    add("--save", metavar="NAME", help="write the schema to conf/data/NAME.yaml, for data=NAME")
 
-    add = command(commands.predict, takes_run=True)
+    add = scoring_command(commands.predict)
     add("file", type=Path, metavar="FILE", help="raw rows: a file, folder or glob")
     add("--out", type=Path, required=True, metavar="FILE", help="a .csv, .tsv or .parquet to write")
     add("--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to copy")
-    _add_scoring_options(add)
 
-    add = command(commands.evaluate, takes_run=True)
+    add = scoring_command(commands.evaluate)
     add("file", type=Path, metavar="FILE", help="labelled raw rows: a file, folder or glob")
     add("--by", metavar="COLUMN", help="also give the metrics for each value of this column")
     add("--format", choices=["table", "json"], default="table")
-    _add_scoring_options(add)
 
-    add = command(commands.importance, takes_run=True)
+    add = scoring_command(commands.importance)
     add("file", nargs="?", type=Path, metavar="FILE", help="labelled rows (the validation split)")
     add("--rows", type=int, default=10_000, help="the most rows to use (%(default)s)")
     add("--repeats", type=int, default=5, help="shuffles of each field (%(default)s)")
     add("--plot", type=Path, metavar="FILE", help="a .png, .svg or .pdf (RUN/importance.png)")
     add("--format", choices=["table", "json"], default="table")
-    _add_scoring_options(add)
 
-    add = command(commands.export, takes_run=True)
+    add = command_on_run(commands.export)
     add("--onnx", type=Path, required=True, metavar="FILE", help="the model file to write")
 
     add = command(commands.resume)
-    add("path", type=Path, metavar="RUN_OR_SWEEP")
+    add("path", type=Path, metavar="RUN_OR_SWEEP", help="its folder")
     add("words", nargs="*", default=[], metavar="KEY=VALUE", help="a sweep's launcher or more jobs")
 
     add = command(commands.download)
@@ -118,14 +149,3 @@ def subcommands() -> dict[str, Parser]:
     add("action", nargs="?", choices=["list", "clear"], default="list")
 
     return parsers
-
-
-def _add_scoring_options(add: Callable[..., Any]) -> None:
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    add(
-        "words",
-        nargs="*",
-        default=[],
-        metavar="data.KEY=VALUE",
-        help="how to read FILE, where it is written otherwise than the training rows",
-    )

@@ -11,10 +11,8 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from ctrbench.cli.parser import subcommands
 from ctrbench.config.compose import Configs
 from ctrbench.config.trust import require_known_model
-from ctrbench.config.typed import suggestion
 from ctrbench.config.words import refuse_sweep
 from ctrbench.errors import UserError
 from ctrbench.results.folder import RunFolder
@@ -28,8 +26,6 @@ class _Dumper(yaml.SafeDumper):
 
 
 def start(words: list[str], multirun: bool, cfg: str | None) -> None:
-    if words and words[0].isidentifier():
-        raise UserError(f"{words[0]} is not a command; {suggestion(words[0], subcommands())}")
     plan = Plan(Configs(), words)
     is_sweep = multirun or plan.is_ready_sweep
     if not is_sweep:

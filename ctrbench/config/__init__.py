@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctrbench import conf
 
+GROUPS = ("data", "model", "optimizer", "trainer", "experiment")
 PACKAGED = Path(conf.__file__).parent
 OWN = Path("conf")
 """The user's configs, in the working folder. They add to the packaged ones and win over them."""

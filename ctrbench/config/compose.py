@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,15 +16,15 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from ctrbench.config import OWN
+from ctrbench.config import GROUPS, OWN
 from ctrbench.config.model import model_settings
 from ctrbench.config.source import LITERAL, config_loader, escaped
 from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
 from ctrbench.config.words import parse, quote
 from ctrbench.errors import UserError
+from ctrbench.extras import not_installed
 from ctrbench.settings import Settings
 
-GROUPS = ("data", "model", "optimizer", "trainer", "experiment")
 _HYDRA_KEYS = re.compile(r"hydra[./](launcher|sweeper)\b.*|hydra\.(mode|searchpath)")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 
@@ -120,9 +121,14 @@ class Configs:
     def _explain(self, error: HydraException) -> str:
         if isinstance(error, MissingConfigException) and error.missing_cfg_file:
             group, _, name = error.missing_cfg_file.rpartition("/")
+            if error.missing_cfg_file.startswith("data/"):  # whose name may be a path
+                group, _, name = error.missing_cfg_file.partition("/")
             for plugin, extra in _EXTRAS.items():
                 if group.startswith("hydra/") and name.startswith(plugin):
-                    return f"{group}={name} is not installed; pip install 'ctrbench[{extra}]'"
+                    return not_installed(f"this {group.removeprefix('hydra/')}", extra)
+            if group == "data" and Path(name).suffix and Path(name).suffix != ".yaml":
+                words = shlex.join(["data=table", f"data.path={name}"])
+                return f"data= takes a config's name; for a file, write {words} data.label=COLUMN"
             if options := self.options(group):
                 hint = suggestion(name, options)
                 return f"{group}={name} is not a config, here or in ./conf/{group}; {hint}"

@@ -16,7 +16,7 @@ from omegaconf import OmegaConf
 from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
-from ctrbench.config import PACKAGED
+from ctrbench.config import GROUPS, PACKAGED
 from ctrbench.errors import UserError
 
 LITERAL = ("data", "init_from", "outputs")
@@ -25,9 +25,7 @@ LITERAL = ("data", "init_from", "outputs")
 
 def config_loader(own: Path | None) -> ConfigLoaderImpl:
     """Hydra's loader over the packaged configs and the user's `own` folder, which wins."""
-    if not isinstance(
-        getbase(), Version
-    ):  # else this is inside another Hydra program, which has chosen
+    if not isinstance(getbase(), Version):  # else a Hydra program around this one has chosen
         setbase("1.3")
     setup_globals()
     search_path = create_config_search_path(None)
@@ -69,11 +67,23 @@ class LiteralSource(FileConfigSource):
             config = OmegaConf.create(loader.construct_document(root))
         except (yaml.YAMLError, UnicodeError, OmegaConfBaseException) as error:
             raise UserError(f"{path} is not valid YAML in UTF-8: {error}") from error
+        # Most Hydra projects have such a file, and it would take the place of ours.
+        if config_path.removesuffix(".yaml") == "config":
+            _require_our_groups(config, path)
         return ConfigResult(
             config=config,
             path=self.full_path(),
             provider=self.provider,
             header=self._get_header_dict(text),
+        )
+
+
+def _require_our_groups(config: Any, path: Path) -> None:
+    listed = {key for entry in config.get("defaults") or [] if entry != "_self_" for key in entry}
+    if lacking := [group for group in GROUPS if group not in listed]:
+        raise UserError(
+            f"{path} replaces ctrbench's own, but its defaults lack {', '.join(lacking)}; "
+            f"work in another folder, or start from a copy of {PACKAGED / 'config.yaml'}"
         )
 
 

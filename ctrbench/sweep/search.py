@@ -11,7 +11,7 @@ from ctrbench.config.compose import Job
 from ctrbench.errors import UserError, require
 from ctrbench.sweep.launch import Launcher
 from ctrbench.sweep.plan import Plan
-from ctrbench.training.trainer import _score
+from ctrbench.training.trainer import merit
 
 
 def check(plan: Plan, sample: Job) -> None:
@@ -73,8 +73,8 @@ class Search:
         result = self.launcher.sweep.result_of(number)
         # The worst score steers the sampler away, where a trial marked as failed would be ignored.
         is_done = result["status"] == "done"
-        merit = _score(result["metrics"]["valid"], self.monitor) if is_done else -math.inf
-        return -merit if self.direction == "minimize" else merit
+        score = merit(result["metrics"]["valid"], self.monitor) if is_done else -math.inf
+        return -score if self.direction == "minimize" else score
 
 
 def _direction(job: Job) -> str:

@@ -10,7 +10,9 @@ from ctrbench.config.trust import require_known_model
 from ctrbench.data.paths import shards
 from ctrbench.errors import RunError, UserError
 from ctrbench.results import text
-from ctrbench.results.comparison import render
+from ctrbench.results.comparison import compared
+from ctrbench.results.formats import FORMATS
+from ctrbench.results.report import write_report
 from ctrbench.results.statistics import METRICS
 from ctrbench.settings import Settings
 from ctrbench.sweep import search
@@ -75,8 +77,13 @@ def _compare(sweep: SweepFolder) -> None:
     monitor = sweep.jobs[0]["settings"]["trainer"]["monitor"]
     metric = monitor if sweep.plan["trials"] and monitor in METRICS else "auc"
     page = sweep.path / "report.html"
+    rankings, unranked = compared([sweep.path], None, metric)
+    write_report(page, rankings, unranked)
     log.info("")
-    print(render([sweep.path], html=page, metric=metric), f"Report: {page}", sep="\n\n")
+    print(FORMATS["table"](rankings, unranked), f"Report: {page}", sep="\n\n")
+    for ranking in rankings:
+        best = ranking.settings[0].runs[0]
+        print(text.printable(f"Best setting, seed {best.seed}: {best.folder.path}"))
 
 
 def _conclude(sweep: SweepFolder, searched: bool) -> None:

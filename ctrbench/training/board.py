@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ctrbench.errors import UserError
+from ctrbench.extras import not_installed
 
 
 def check_installed() -> None:
     if find_spec("tensorboard") is None:
-        raise UserError("trainer.tensorboard needs: pip install 'ctrbench[tensorboard]'")
+        raise UserError(not_installed("trainer.tensorboard", "tensorboard"))
 
 
 def write_evaluation(folder: Path, entry: dict[str, Any]) -> None:

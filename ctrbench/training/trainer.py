@@ -180,7 +180,7 @@ class Trainer:
                 cause = f"the validation scores are not finite after step {progress.step}"
                 raise Diverged(f"{cause}; try a lower optimizer.lr")
             found = metrics(valid.labels, logits, valid.weights, valid.groups)
-            score = _score(found, self.settings.monitor)
+            score = merit(found, self.settings.monitor)
             if improved := score >= progress.best_score + _LEAST_GAIN:
                 for name, tensor in self.model.state_dict().items():
                     self.best[name].copy_(tensor)
@@ -199,7 +199,7 @@ def _loss(logits: Tensor, batch: Batch) -> Tensor:
     return binary_cross_entropy_with_logits(logits, batch.labels, batch.weights, reduction="sum")
 
 
-def _score(found: dict[str, Any], monitor: str) -> float:
+def merit(found: dict[str, Any], monitor: str) -> float:
     """The monitored metric, with more being better."""
     if monitor == "auc-logloss":
         return found["auc"] - found["logloss"]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -99,15 +100,15 @@ def test_the_wheel_holds_every_module_config_and_template(tmp_path):
     assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
 
 
-def test_the_schema_that_inspect_prints_trains_as_it_is(command):
+def test_the_schema_that_inspect_saves_trains_as_it_is(command):
     rows = [f"{row % 3},{'ab'[row % 2]},{row % 7 / 2},{int(row % 5 == 0)}" for row in range(200)]
     Path("${a} 클릭.csv").write_text("\n".join(["no,${unit price},a.b[0],click", *rows]))
-    result = command("inspect", "data=table", "data.path=${a} 클릭.csv", "data.label=click")
+    words = ["inspect", "data=table", "data.path=${a} 클릭.csv", "data.label=click", "--save"]
+    result = command(*words, "mine")
     assert result.status == 0, result.err
     assert "xdeepfm" in result.out
-    Path("conf/data").mkdir(parents=True)
-    Path("conf/data/mine.yaml").write_text(result.out[result.out.index("# Save as") :])
-    assert command("data=mine", "model=lr", "trainer.epochs=1").status == 0
+    assert [command(*words, name).status for name in ("mine", "criteo", "../x")] == [2, 2, 2]
+    assert command("data=mine", "model=lr", "trainer.epochs=1").out.startswith("lr on mine")
     (run,) = Path("outputs").iterdir()
     assert list(json.loads((run / "feature_dict.json").read_text())) == [
         "no",
@@ -129,3 +130,17 @@ def test_an_unknown_download_lists_the_known(command):
     result = command("download", "nothing")
     assert result.status == 2
     assert "criteo_x1" in result.err
+
+
+def test_a_missing_extra_names_its_packages_and_not_ours(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    result = command("model=lr", "trainer.tensorboard=true")
+    assert result.status == 2
+    assert re.search(r" -m pip install 'tensorboard>=[\d.]+'$", result.err)
+
+
+def test_help_fits_80_columns(command, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit):
+        command("--help")
+    assert max(map(len, capsys.readouterr().out.splitlines())) <= 80

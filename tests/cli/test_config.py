@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctrbench.config import PACKAGED
 from ctrbench.config.compose import Configs
 from ctrbench.config.words import quote
 
@@ -99,7 +100,9 @@ def test_a_setting_that_no_yaml_lists_needs_no_plus(settings):
         ("model=ffm ffm", "key=value"),
         ("hydra.run.dir=here", "outputs=FOLDER"),
         ("hydra/launcher=joblib", "add -m"),
-        ("--bogus", "ctrbench --help"),
+        ("--model ffm", "model=ffm seed=2 (see ctrbench --help)"),
+        ("train model=ffm", "give only settings"),
+        ("data=logs/clicks.csv", "data=table data.path=logs/clicks.csv data.label="),
     ],
 )
 def test_a_mistake_is_one_line_with_its_fix(refusal, words, message):
@@ -183,6 +186,14 @@ def test_own_data_config_wins_and_keeps_its_text(settings):
 def test_a_broken_own_config_is_explained(refusal, text, message):
     write("conf/data/mine.yaml", text)
     assert message in refusal("data=mine")
+
+
+@pytest.mark.parametrize("text", ["db: mysql", "defaults: [_self_, {model: ffm}]"])
+def test_another_projects_config_is_named_and_a_copy_of_ours_wins(settings, refusal, text):
+    write("conf/config.yaml", text)
+    assert "config.yaml replaces ctrbench's own" in refusal("model=ffm")
+    write("conf/config.yaml", (PACKAGED / "config.yaml").read_text().replace("seed: 1", "seed: 7"))
+    assert settings()["seed"] == 7
 
 
 def test_own_model_is_typed_from_its_constructor(settings, refusal, monkeypatch):

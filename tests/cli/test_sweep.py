@@ -73,6 +73,9 @@ def test_a_sweep_ends_in_a_verdict_and_its_jobs_equal_lone_runs(command, quick):
     assert result.out.endswith("4 done, 0 failed\n")
     assert "cin_depth" in result.out
     assert (sweep_folder() / "report.html").exists()
+    best = RunFolder(result.out.splitlines()[-2].removeprefix("Best setting, seed 1: "))
+    depth = best.result["overrides"]["model.cin_depth"]
+    assert f"cin_depth={depth} is best on validation" in result.out
     assert sorted(path.name for path in Path().iterdir()) == ["outputs"]
     assert not list(Path().rglob(".hydra"))
 

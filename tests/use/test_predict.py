@@ -97,6 +97,12 @@ def test_no_input_is_overwritten(command, run, test_file):
     assert Path("rows.csv").read_bytes() == test_file.read_bytes()
 
 
+@pytest.mark.parametrize("out", ["scores.xlsx", "-", "scores.parquet.gz"])
+def test_a_name_of_another_form_is_refused(command, run, test_file, out):
+    assert ".csv, .tsv or .parquet" in command("predict", run, test_file, "--out", out).err
+    assert not list(Path().iterdir())
+
+
 def test_a_file_written_otherwise_takes_reading_settings(command, run, clicks):
     rows = clicks[:20].assign(id="é", click=lambda rows: rows.click.map({0: "non", 1: "oui"}))
     rows.to_csv("rows.csv", index=False, encoding="utf-16")
@@ -105,6 +111,8 @@ def test_a_file_written_otherwise_takes_reading_settings(command, run, clicks):
     expected = log_loss(clicks.click[:20], ctrbench.load(run).predict(rows))
     assert found["logloss"] == pytest.approx(expected, abs=1e-6)
     assert command(*words, "data.min_count=1").status == 2
+    command("predict", run, "rows.csv", "--out", "out.csv", "--keep", "id", "data.encoding=utf-16")
+    assert set(pd.read_csv("out.csv").id) == {"é"}
 
 
 def test_the_fixes_that_messages_offer_work_at_scoring_time(command, clicks):

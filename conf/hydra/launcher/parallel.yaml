@@ -1,4 +1,4 @@
-# Several jobs at once on this machine, sharing its cores or GPUs. Needs ctrbench[joblib].
+# Several jobs at once on this machine, sharing its cores or GPUs. Needs the joblib extra.
 defaults:
   - joblib
 

@@ -1,4 +1,4 @@
-# One Slurm array, a task per job. Needs ctrbench[slurm], and folders that every node can reach.
+# One Slurm array, a task per job. Needs the slurm extra, and folders that every node can reach.
 defaults:
   - submitit_slurm
 

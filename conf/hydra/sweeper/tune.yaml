@@ -1,4 +1,4 @@
-# Optuna's TPE on the validation value of trainer.monitor. Needs ctrbench[optuna].
+# Optuna's TPE on the validation value of trainer.monitor. Needs the optuna extra.
 defaults:
   - optuna
 
