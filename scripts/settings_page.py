@@ -24,7 +24,7 @@ MODEL_SETTINGS = {
     "H_size_list": "The number of maps in each CIN layer",
     "cin_depth": "Replaces `H_size_list` with this many layers, as wide as its first",
     "cin_width": "Replaces `H_size_list` with as many layers of this width",
-    "cin_activation": "Applied to each CIN layer's maps: `identity` or `relu`",
+    "cin_activation": "Applied to each CIN layer's maps: `identity`, `relu`, `tanh` or `sigmoid`",
     "cin_split_half": "Half of a CIN layer's maps go to the output, and half to the next layer",
     "cin_bias": "Whether CIN layers have biases",
     "use_lr": "Whether xDeepFM has its linear term",

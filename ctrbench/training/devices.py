@@ -47,8 +47,11 @@ def bf16(enabled: bool, device: torch.device) -> AbstractContextManager[object]:
 
 @contextmanager
 def tf32(enabled: bool) -> Iterator[None]:
+    if not enabled:  # torch 2.9 warns even when the setting is only read
+        yield
+        return
     before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high" if enabled else before)
+    torch.set_float32_matmul_precision("high")
     try:
         yield
     finally:
