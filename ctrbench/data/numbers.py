@@ -30,7 +30,10 @@ def numbers(
     values = np.empty(len(text))
     if not missing and _read_integers(*buffers(text), values):
         return values
-    if decimal != "comma" or array.type not in (pa.string(), pa.large_string()):
+    is_written = array.type in (pa.string(), pa.large_string())
+    if is_written and decimal is None:
+        decimal = decimal_mark(text, missing)
+    if decimal != "comma" or not is_written:
         with suppress(pa.ArrowInvalid):
             return _cast(text, missing)
     text = present(text, missing)

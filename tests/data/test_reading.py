@@ -164,6 +164,8 @@ def test_ambiguous_numbers_and_dates_are_not_guessed(clicks, load, assert_same):
         with pytest.raises(UserError, match=r"column 'price' .* data\.decimal"):
             load(grouped)
         assert_same(load(grouped, decimal=decimal), load(whole))
+        with pytest.raises(UserError, match=r"data\.decimal"):  # training showed no mark at all
+            load(whole).encoder.transform(grouped)
 
     early = clicks[clicks.seen.dt.day <= 12]
     with pytest.raises(UserError, match=r"may be %d/%m/%Y %H:%M or %m/%d/%Y"):
