@@ -184,6 +184,8 @@ def _calibration(axes: Axes, ranking: Ranking) -> None:
             )
             predicted, observed = reliability(sum(map(binned, saved), np.zeros((3, _BINS))))
             axes.plot(predicted, observed, "o-", color=colour, linewidth=1.2, markersize=3)
+    axes.set_xlim(left=0)
+    axes.set_ylim(bottom=0)
     axes.set(xlabel="predicted click rate", ylabel="observed click rate")
 
 
