@@ -61,6 +61,7 @@ def build(
     arrays = storage.arrays()
     train, valid = split_of(arrays, "train"), split_of(arrays, "valid")
     facts["findings"] += findings.leaks(encoder.feature_dict, train, valid)
+    facts["findings"] += findings.cut_cells(encoder.fields)
     return encoder, arrays, facts
 
 

@@ -41,7 +41,7 @@ class Dataset:
     test: Split
     fingerprint: str  # of the raw rows and their split, not of the encoding
     test_fingerprint: str  # of the raw test rows, labels and weights, in order
-    findings: list[str]  # suspected leaks, and rows shared between splits
+    findings: list[str]  # suspected leaks, rows shared between splits, and cut cells
     shares: dict[str, dict[str, float]]  # per field: `missing` of all rows, `unseen` of test rows
 
     @property

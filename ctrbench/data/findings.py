@@ -1,4 +1,4 @@
-"""Signs that a data set's scores will flatter a model."""
+"""Signs that a data set's scores will mislead."""
 
 from itertools import combinations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ctrbench.data.cells import as_text, key_of, keys
 from ctrbench.data.chunks import UNNAMED, Chunk
+from ctrbench.data.fields import Field
 from ctrbench.data.partition import SPLITS
 from ctrbench.data.split import Split
 from ctrbench.features import FeatureDict
@@ -48,6 +49,15 @@ def shared_rows(rows: np.ndarray, parts: np.ndarray) -> list[str]:
                 "column; if they are the same events, the scores are too good"
             )
     return findings
+
+
+def cut_cells(fields: list[Field]) -> list[str]:
+    return [
+        f"field {field.name!r} has cells of up to {longest:,} values, and only the last "
+        f"{field.width:,} of each count; raise data.max_values to keep more"
+        for field in fields
+        if (longest := field.state.get("longest", 0)) > field.width
+    ]
 
 
 def leaks(feature_dict: FeatureDict, train: Split, valid: Split) -> list[str]:

@@ -33,14 +33,14 @@ class MultiField(Field):
         if "separator" not in self.state:
             separator = self.settings.multi_separator or _guess_separator(rows.sample[self.column])
             self.state |= {"separator": separator, "width": 1, "valued": False}
+        longest = 1
         # Held-out rows give no token, but they get room, so that none of their cells is cut.
         for chunk in rows.chunks:
             tokens, values = chunk.read(self.column, self._items)
-            longest = min(
-                int(np.bincount(np.asarray(tokens.rows)).max(initial=1)), self.settings.max_values
-            )
-            self.state["width"] = max(self.width, longest)
+            longest = int(np.bincount(np.asarray(tokens.rows)).max(initial=longest))
             self.state["valued"] |= values is not None and bool((values != 1).any())
+        width = max(self.width, min(longest, self.settings.max_values))
+        self.state |= {"longest": longest, "width": width}
         super().fit(rows)
 
     def tokens(self, array: pa.Array) -> Tokens:

@@ -16,7 +16,8 @@ from ctrbench.data.threads import in_parallel
 from ctrbench.data.times import looks_like_times
 from ctrbench.errors import UserError
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|row|key))$|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_]|user|item|movie)id)$|[a-z]I[dD]$")
+_ROW_NAME = re.compile(r"(?i)(^|[\W_])(uuid|index|row|key)$")
 _ID = r"[\w-]*\d[\w-]*"
 _VECTOR = r"^\[?\s*(-?\d*\.\d+(e[-+]?\d+)?[\^|;,\s]+){2}"
 _MOST_CODES = 10  # an integer column with no more values is a code, not a quantity
@@ -99,7 +100,8 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     if not len(distinct):
         return "categorical"
     all_differ = len(distinct) == len(array) >= _FEWEST_ROW_IDS
-    if looks_like_times(name, distinct) and not _ID_NAME.search(name):
+    is_id = bool(_ID_NAME.search(name))
+    if looks_like_times(name, distinct) and not is_id:
         return "timestamp"
     if _looks_like_lists(trimmed(cells, settings.missing).drop_null(), settings.multi_separator):
         return "multi"
@@ -115,11 +117,13 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
     decimal = settings.decimal or decimal_mark(array, settings.missing)
     values = numbers(distinct, decimal, strict=False)
     values = values[~np.isnan(values)]
-    if (values != np.trunc(values)).any() or np.abs(values).max() >= 2**53:
-        return "row id" if all_differ and _ID_NAME.search(name) else "numeric"
-    if all_differ and (_ID_NAME.search(name) or (np.diff(values) > 0).all()):
+    if (values != np.trunc(values)).any():
+        return "numeric"
+    if all_differ and (is_id or _ROW_NAME.search(name) or (np.diff(values) > 0).all()):
         return "row id"
-    return "categorical" if len(np.unique(values)) <= _MOST_CODES else "integer"
+    if np.abs(values).max() >= 2**53 and not is_id:
+        return "numeric"
+    return "categorical" if is_id or len(np.unique(values)) <= _MOST_CODES else "integer"
 
 
 def _looks_like_lists(text: pa.StringArray, separator: str | None) -> bool:

@@ -1,13 +1,15 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from ctrbench.data import partition
+from ctrbench.data import chunks, delimited, findings, partition
 from ctrbench.data.dataset import from_frames, prepare
 from ctrbench.data.inspection import report, schema_yaml
 from ctrbench.data.partition import TEST, TRAIN, VALID
@@ -126,6 +128,30 @@ def test_leaks_and_shared_rows_are_reported(clicks, load, save, caplog):
     (finding,) = data.findings
     assert "10 of the 50 test rows (20.0%) are also training rows" in finding
     assert load(clicks[["click", "site", "slot"]]).findings == []  # alike, but not the same events
+
+
+def test_cut_cells_stay_on_record_after_the_first_run(clicks, load):
+    assert load(clicks).findings == []
+    for _ in ("encoded", "cached"):
+        (finding,) = load(clicks, max_values=2).findings
+        assert "'tags' has cells of up to 3 values, and only the last 2" in finding
+
+
+def test_memory_grows_by_far_less_than_the_encoded_rows(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(chunks, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(findings, "_ROWS_PER_CLASS", 100)
+    monkeypatch.setattr(pa, "cpu_count", lambda: 1)  # each thread holds a chunk
+    write_criteo(path := tmp_path / "day.txt", 5000)
+    day, peaks = path.read_bytes(), {}
+    for days in (1, 2, 8):  # the first also loads the compiled code
+        path.write_bytes(day * days)
+        tracemalloc.start()
+        data = prepare(config("criteo", path=path, min_count=1))
+        peaks[days] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    encoded_row = data.train.ids[0].nbytes + data.train.values[0].nbytes
+    assert (peaks[8] - peaks[2]) / 30_000 < encoded_row / 4
 
 
 def test_frames_give_the_files_dataset_without_a_cache(clicks, load, cache_folder, assert_same):

@@ -172,18 +172,20 @@ def test_roles_are_inferred_and_can_be_overridden(clicks):
         flag=[1] + [0] * 299,
         created_at=1_700_000_000 + 3600 * (np.arange(300) % 50),
         place="top|left",
+        price_index=np.linspace(2, 1, 300),
     )
     frame.loc[::2, "place"] = "top|right"
     encoder = Encoder(label="click").fit(frame)
     chosen = encoder.settings
     assert chosen.categorical == ["site", "slot", "mobile", "flag", "place"]
-    assert (chosen.numeric, chosen.integer, chosen.multi) == (["price"], ["views"], ["tags"])
+    assert chosen.numeric == ["price", "price_index"]
+    assert (chosen.integer, chosen.multi) == (["views"], ["tags"])
     assert chosen.timestamp == ["seen", "created_at"]
     reasons = {"row": "row id", "request": "row id", "same": "constant", "blank": "constant"}
     assert encoder.dropped == reasons
 
     chosen = Encoder(label="click", numeric=["SLOT", "blank"], ignore=["Price"]).fit(frame).settings
-    assert chosen.numeric == ["slot", "blank"]
+    assert chosen.numeric == ["slot", "blank", "price_index"]
     assert Encoder(categorical=["site"], infer=False).fit(frame).columns == ["site"]
 
 
@@ -199,7 +201,9 @@ def test_roles_are_inferred_and_can_be_overridden(clicks):
         ("size", ["300,250,1", "728,90,1"], "categorical"),
         ("embedding", [[0.5, -0.25, 1e-7], [0.1, 0.2, 0.3]], "ignore"),
         ("embedding", ["[0.5, -0.25, 0.1]", "[0.1, 0.2, 0.3]"], "ignore"),
-        ("candidate_id", range(1_200_000_000, 1_200_000_020), "integer"),
+        ("candidate_id", range(1_200_000_000, 1_200_000_020), "categorical"),
+        ("movieId", range(40), "categorical"),
+        ("max_bid", range(40), "integer"),
         ("hash", range(-(2**62), -(2**62) + 20), "categorical"),
         ("timestamp", [874_724_710, 893_286_638], "timestamp"),
         ("createdAt", [1_700_000_000_000, 1_700_050_000_000], "timestamp"),

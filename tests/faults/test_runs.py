@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 from itertools import count
 from pathlib import Path
@@ -10,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numba import njit
 
+from ctrbench import experiment
 from ctrbench.data import cache
 from ctrbench.results.folder import RunFolder
 
@@ -114,6 +117,21 @@ def test_odd_paths_and_names_survive_training_and_scoring(command, log):
     scored = command("predict", run.path, path, "--out", "점수, 1.csv", "--keep", names["site"])
     assert scored.status == 0
     assert pd.read_csv("점수, 1.csv")[names["site"]].equals(log.site)
+
+
+def test_a_sweep_encodes_its_data_once(command, monkeypatch):
+    monkeypatch.setenv("CTRBENCH_CACHE", "cache")
+    small = ["trainer.epochs=1", "model.hidden_dim_list=[4]", "model.cin_width=2"]
+    swept = command("-m", *RUN[:3], *small, "model.cin_depth=1,2,3,4")
+    assert swept.out.endswith("4 done, 0 failed\n")
+    assert len(re.findall(r"Encoded 2,000 rows in .* rows/s", swept.err)) == 1
+
+
+def test_having_nowhere_to_save_compiled_code_names_the_fix(command, monkeypatch):
+    without_a_folder = eval("lambda: 0")
+    monkeypatch.setattr(experiment, "check", lambda _: njit(without_a_folder, cache=True))
+    refused = command(*RUN)
+    assert (refused.status, "NUMBA_CACHE_DIR" in refused.err) == (2, True)
 
 
 def test_a_short_row_ends_the_command_with_its_line_and_leaves_nothing(command, monkeypatch):
