@@ -8,11 +8,14 @@ A row of the batch is read in place, through `starts`: where each field's W numb
 the first-level cache, which a transposed copy beside them would overflow.
 """
 
-import numpy as np
-from numba import prange, uint64
+from typing import Any
 
-from ctrbench.kernels.rows import Distinct, value_of
-from ctrbench.kernels.runtime import inlined, kernel
+import numpy as np
+from numba import uint64
+
+from ctrbench.kernels.parallel import in_parallel, share
+from ctrbench.kernels.rows import value_of
+from ctrbench.kernels.runtime import inlined, kernel, routine
 from ctrbench.kernels.simd import (
     join,
     lane_sum,
@@ -20,7 +23,6 @@ from ctrbench.kernels.simd import (
     multiply_add,
     prefetch_row,
     put,
-    share,
     splat,
     store,
 )
@@ -106,81 +108,96 @@ def _add_partners(
             sums[place] = before + slope * source[uint64(partners[j] + shift + c)]
 
 
-@kernel(parallel=True)
-def scores(
-    table: np.ndarray, rows: np.ndarray, values: np.ndarray, fields: np.ndarray, parts: int
-) -> np.ndarray:
-    """(B,)"""
-    width, flat, out = table.shape[1], table.reshape(-1), np.empty(len(rows), table.dtype)
-    for part in prange(parts):
-        starts = np.empty(fields[-1] + 1, np.int64)
-        pooled = np.empty(len(starts) * width, table.dtype)
-        start, stop = share(part, parts, len(rows))
-        for b in range(start, stop):
-            for t in range(len(fields)):
-                prefetch_row(flat, rows[min(b + 1, stop - 1), t] * width, width)
-            source = (
-                pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
-            )
-            out[b] = _score(source, starts, width // fields[-1])
-    return out
+@kernel
+def scores(parts: int, *arguments: Any) -> None:
+    in_parallel(_scores_part, parts, arguments)
 
 
-@kernel(parallel=True)
-def gradient(
+@routine
+def _scores_part(
+    part: int,
+    parts: int,
     table: np.ndarray,
     rows: np.ndarray,
     values: np.ndarray,
     fields: np.ndarray,
-    distinct: Distinct,
-    slopes: np.ndarray,
-    logits: np.ndarray,
-    labels: np.ndarray,
     out: np.ndarray,
-    parts: int,
 ) -> None:
-    """Write the distinct rows' gradients to the first U rows of `out`, which has 2·B·T.
+    width, flat, own = table.shape[1], table.reshape(-1), share(part, parts, len(rows))
+    starts = np.empty(fields[-1] + 1, np.int64)
+    pooled = np.empty(len(starts) * width, table.dtype)
+    for b in range(own.start, own.stop):
+        for t in range(len(fields)):
+            prefetch_row(flat, rows[min(b + 1, own.stop - 1), t] * width, width)
+        source = pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
+        out[b] = _score(source, starts, width // fields[-1])
 
-    With no `labels`, `slopes` is the gradient of the scores. A training step saves the forward
-    pass by giving them, the rest of the model's `logits`, and the rows' weights as `slopes`: the
-    scores are then added to `logits`, and `slopes` is multiplied by the logloss's derivative.
+
+@kernel
+def gradient(parts: int, places: np.ndarray, out: np.ndarray, *arguments: Any) -> None:
+    """Write the distinct rows' gradients to the first U rows of `out`, which has 2·B·T.
 
     Each part writes the rows that it is first to meet in place, and its share of earlier parts'
     rows to a spare region of its own. So no thread waits, and the sums have a fixed order.
+    `places` (parts, U) starts as −1, and tells where each part put each row.
     """
-    width, tokens, count = table.shape[1], len(fields), len(distinct.rows)
-    flat, sums, slots, known = table.reshape(-1), out.reshape(-1), distinct.slots, distinct.known
-    places, k = np.empty((parts, count), np.int32), width // fields[-1]
-    for part in prange(parts):
-        starts, partners = np.empty(fields[-1] + 1, np.int64), np.empty(fields[-1], np.int64)
-        pooled = np.empty(len(starts) * width, table.dtype)
-        start, stop = share(part, parts, len(rows))
-        place, spare = places[part], count + start * tokens
-        for slot in range(count):
-            place[slot] = -1
-        for b in range(start, stop):
-            source = (
-                pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
-            )
-            if len(labels):
-                logits[b] += _score(source, starts, k)
-                slopes[b] *= 1 / (1 + np.exp(-logits[b])) - labels[b]
-            for j in range(len(partners)):
-                partners[j] = starts[j + 1]
-            for t in range(tokens):
-                prefetch_row(flat, rows[min(b + 1, stop - 1), t] * width, width)
-                f, slot, slope = fields[t], slots[b, t], slopes[b] * value_of(values, b, t)
-                if f:
-                    partners[f - 1] = starts[f - 1] - k
-                met = place[slot] >= 0
-                if not met:
-                    place[slot] = slot if slot >= known[start] else spare
-                    spare += slot < known[start]
-                if slope != 0 or not met:
-                    _add_partners(sums, place[slot] * width, source, partners, f * k, k, slope, met)
-    for part in prange(parts):
-        for slot in range(np.int64(part), count, parts):
-            for other in range(1, parts):
-                if places[other, slot] >= count:
-                    one = table.dtype.type(1)
-                    put(sums, slot * width, sums, places[other, slot] * width, width, one, True)
+    in_parallel(_gradient_part, parts, (places, out, *arguments))
+    in_parallel(_merge_part, parts, (places, out))
+
+
+@routine
+def _gradient_part(
+    part: int,
+    parts: int,
+    places: np.ndarray,
+    out: np.ndarray,
+    table: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    fields: np.ndarray,
+    slots: np.ndarray,
+    known: np.ndarray,
+    slopes: np.ndarray,
+    logits: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """With no `labels`, `slopes` is the gradient of the scores.
+
+    A training step saves the forward pass by giving them, the rest of the model's `logits`, and
+    the rows' weights as `slopes`: the scores are then added to `logits`, and `slopes` is multiplied
+    by the logloss's derivative.
+    """
+    width, tokens, own = table.shape[1], len(fields), share(part, parts, len(rows))
+    flat, sums, k = table.reshape(-1), out.reshape(-1), width // fields[-1]
+    starts, partners = np.empty(fields[-1] + 1, np.int64), np.empty(fields[-1], np.int64)
+    pooled = np.empty(len(starts) * width, table.dtype)
+    place, spare, earlier = places[part], places.shape[1] + own.start * tokens, known[own.start]
+    for b in range(own.start, own.stop):
+        source = pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
+        if len(labels):
+            logits[b] += _score(source, starts, k)
+            slopes[b] *= 1 / (1 + np.exp(-logits[b])) - labels[b]
+        for j in range(len(partners)):
+            partners[j] = starts[j + 1]
+        for t in range(tokens):
+            prefetch_row(flat, rows[min(b + 1, own.stop - 1), t] * width, width)
+            f, slot, slope = fields[t], slots[b, t], slopes[b] * value_of(values, b, t)
+            if f:
+                partners[f - 1] = starts[f - 1] - k
+            met = place[slot] >= 0
+            if not met:
+                place[slot] = slot if slot >= earlier else spare
+                spare += slot < earlier
+            if slope != 0 or not met:
+                _add_partners(sums, place[slot] * width, source, partners, f * k, k, slope, met)
+
+
+@routine(_nrt=False)
+def _merge_part(part: int, parts: int, places: np.ndarray, out: np.ndarray) -> None:
+    count = places.shape[1]
+    for slot in range(part, count, parts):
+        for other in range(1, parts):
+            spare = places[other, slot]
+            if spare >= count:
+                for c in range(out.shape[1]):
+                    out[slot, c] += out[uint64(spare), c]

@@ -5,28 +5,29 @@ the order (i, h), or without `y` the distinct x_i·x_j, i ≤ j. They are made o
 at a time, and made again for the backward pass.
 """
 
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
-from ctrbench.kernels.runtime import array, kernel, runs_kernels, shares
-from ctrbench.kernels.simd import share
+from ctrbench.kernels.parallel import in_parallel, share, shares
+from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
+from ctrbench.kernels.simd import load, multiply_add, splat, store
+from ctrbench.kernels.tiles import add_product, buffer, copy, transpose
 
+_TILE = 64  # positions
+_CHUNK = 78  # products of a tile at a time: they stay in the first-level cache
 _TORCH_TILE = 2**26  # products at a time: enough to fill a GPU
 
 
 def outer_linear(weight: Tensor, x: Tensor, y: Tensor | None = None) -> Tensor:
     """(N, O), from `weight` (O, P), `x` (N, m) and `y` (N, H)."""
-    if runs_kernels(x) and not torch.is_autocast_enabled("cpu"):
-        return _OuterLinear.apply(weight, x, y)
+    if runs_kernels(x):
+        return _OuterLinear.apply(weight.to(x.dtype), x, y if y is None else y.to(x.dtype))
     if torch.compiler.is_exporting() or len(x) * weight.shape[1] <= _TORCH_TILE:
         return _plain(weight, x, y)
     step = max(1, _TORCH_TILE // weight.shape[1])
@@ -46,149 +47,127 @@ def _plain(weight: Tensor, x: Tensor, y: Tensor | None) -> Tensor:
 class _OuterLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: Tensor, y: Tensor | None) -> Tensor:
-        ctx.save_for_backward(weight, x, y)
+        ctx.pairs = _pairs(x.shape[1], 0 if y is None else y.shape[1])
+        if len(ctx.pairs) != weight.shape[1]:
+            raise ValueError(f"the layer was not built for {x.shape[1]} fields")
+        inputs = weight.T.contiguous(), x, x[:, :0] if y is None else y
+        ctx.save_for_backward(*inputs)
         out = x.new_empty(len(x), len(weight))
-        with _one_blas_thread():
-            _forward(*_operands(weight, x, y), array(out), shares())
+        ctx.parts = shares(len(x) * weight.numel())
+        _forward(ctx.parts, ctx.pairs, *map(array, (*inputs, out)))
         return out
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         weight, x, y = ctx.saved_tensors
-        d_weight = weight.new_zeros(shares(), *weight.shape)
-        d_x = x.new_empty(x.shape)
-        d_y = d_x if y is None else y.new_empty(y.shape)
-        with _one_blas_thread():
-            _backward(*_operands(weight, x, y), *map(array, (upstream, d_weight, d_x, d_y)))
-        return d_weight.sum(0), d_x, None if y is None else d_y
-
-
-def _operands(weight: Tensor, x: Tensor, y: Tensor | None) -> tuple[Any, ...]:
-    # With few outputs, making the products is the cost, and a tile should stay in cache. With many,
-    # it must be long enough to repay BLAS for repacking the weight.
-    tile = 128 if len(weight) <= 32 else 512 if y is None else 256
-    first = array(x)
-    return array(weight), first, first if y is None else array(y), y is None, tile
+        d_weight = weight.new_empty(ctx.parts, *weight.shape)
+        d_x, d_y = x.new_empty(x.shape), y.new_empty(y.shape)
+        _backward(ctx.parts, ctx.pairs, *map(array, (weight, x, y, upstream, d_weight, d_x, d_y)))
+        return d_weight.sum(0).T, d_x, d_y if y.shape[1] else None
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls)
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _one_blas_thread() -> AbstractContextManager[Any]:
-    """Each of our threads has tiles of its own, so BLAS must not start more."""
-    return _blas().limit(limits=1)
+def _pairs(m: int, h: int) -> np.ndarray:
+    """(P, 2): each product's two factors, as places among x's numbers followed by y's."""
+    first, second = np.indices((m, h)).reshape(2, -1) if h else np.triu_indices(m)
+    return np.stack([first, second + m if h else second], 1)
 
 
-@kernel
-def _transposed(source: np.ndarray) -> np.ndarray:
-    out = np.empty(source.shape[::-1], source.dtype)
-    _transpose(source, out)
-    return out
+# Below, `weight` is (P, O). A tile has its positions last, so that they fill the vector registers.
 
 
-@kernel
-def _transpose(source: np.ndarray, out: np.ndarray) -> None:
-    for i in range(source.shape[0]):
-        for j in range(source.shape[1]):
-            out[j, i] = source[i, j]
+@inlined
+def _load_tile(factors: np.ndarray, x: np.ndarray, y: np.ndarray, count: int) -> None:
+    transpose(factors, x, count, x.shape[1])
+    transpose(factors[x.shape[1] :], y, count, y.shape[1])
 
 
-@kernel
-def _products(x: np.ndarray, y: np.ndarray, symmetric: bool, count: int) -> np.ndarray:
-    """(P, n), from a tile with its positions last, which makes every inner loop a long one."""
-    out = np.empty((count, x.shape[1]), x.dtype)
-    p = 0
-    for i in range(len(x)):
-        for j in range(i if symmetric else 0, len(y)):
-            for n in range(x.shape[1]):
-                out[p, n] = x[i, n] * y[j, n]
-            p += 1
-    return out
+@inlined
+def _multiply(products: np.ndarray, factors: np.ndarray, pairs: np.ndarray) -> None:
+    width, zero = factors.shape[1], splat(factors.dtype.type(0), _TILE)
+    for p in range(len(pairs)):
+        left, right = pairs[p, 0] * width, pairs[p, 1] * width
+        both = multiply_add(load(factors, left, _TILE), load(factors, right, _TILE), zero)
+        store(products, p * width, both)
 
 
-@kernel
-def _forward_tile(
-    weight: np.ndarray, x: np.ndarray, y: np.ndarray, symmetric: bool, out: np.ndarray
+@inlined
+def _add_factor_gradients(
+    d_factors: np.ndarray, d_products: np.ndarray, factors: np.ndarray, pairs: np.ndarray
 ) -> None:
-    left = _transposed(x)
-    right = left if symmetric else _transposed(y)
-    np.dot(_products(left, right, symmetric, weight.shape[1]).T, weight.T, out)
+    width = factors.shape[1]
+    for p in range(len(pairs)):
+        slope = load(d_products, p * width, _TILE)
+        for side in range(2):
+            own, other = pairs[p, side] * width, load(factors, pairs[p, 1 - side] * width, _TILE)
+            store(d_factors, own, multiply_add(slope, other, load(d_factors, own, _TILE)))
 
 
 @kernel
-def _backward_tile(
-    weight: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    symmetric: bool,
-    upstream: np.ndarray,
-    d_weight: np.ndarray,
-    d_x: np.ndarray,
-    d_y: np.ndarray,
-) -> None:
-    left = _transposed(x)
-    right = left if symmetric else _transposed(y)
-    products = _products(left, right, symmetric, weight.shape[1])
-    change = np.dot(upstream.T, products.T)
-    for o in range(weight.shape[0]):
-        for p in range(weight.shape[1]):
-            d_weight[o, p] += change[o, p]
-    d_products = np.dot(weight.T, upstream.T, products)
-    d_left, d_right = np.zeros_like(left), np.zeros_like(right)
-    p = 0
-    for i in range(len(left)):
-        for j in range(i if symmetric else 0, len(right)):
-            for n in range(left.shape[1]):
-                d_left[i, n] += d_products[p, n] * right[j, n]
-            for n in range(left.shape[1]):
-                d_right[j, n] += d_products[p, n] * left[i, n]
-            p += 1
-    if symmetric:
-        for i in range(len(left)):
-            for n in range(left.shape[1]):
-                d_left[i, n] += d_right[i, n]
-    else:
-        _transpose(d_right, d_y)
-    _transpose(d_left, d_x)
+def _forward(parts: int, *arguments: Any) -> None:
+    in_parallel(_forward_part, parts, arguments)
 
 
-@kernel(parallel=True)
-def _forward(
-    weight: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    symmetric: bool,
-    tile: int,
-    out: np.ndarray,
+@routine
+def _forward_part(
+    part: int,
     parts: int,
-) -> None:
-    for part in prange(parts):
-        start, stop = share(part, parts, len(x))
-        for n in range(start, stop, tile):
-            end = min(n + tile, stop)
-            _forward_tile(weight, x[n:end], y[n:end], symmetric, out[n:end])
-
-
-@kernel(parallel=True)
-def _backward(
+    pairs: np.ndarray,
     weight: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
-    symmetric: bool,
-    tile: int,
+    out: np.ndarray,
+) -> None:
+    outputs, factors = weight.shape[1], buffer(x.shape[1] + y.shape[1], _TILE, x)
+    products, sums = buffer(_CHUNK, _TILE, x), buffer(outputs, _TILE, x)
+    own = share(part, parts, len(x))
+    for n in range(own.start, own.stop, _TILE):
+        count = min(_TILE, own.stop - n)
+        _load_tile(factors, x[n:], y[n:], count)
+        sums.fill(0)
+        for p in range(0, len(pairs), _CHUNK):
+            _multiply(products, factors, pairs[p : p + _CHUNK])
+            add_product(sums, weight[p : p + _CHUNK, :outputs].T, products, count)
+        transpose(out[n:], sums, outputs, count)
+
+
+@kernel
+def _backward(parts: int, *arguments: Any) -> None:
+    in_parallel(_backward_part, parts, arguments)
+
+
+@routine
+def _backward_part(
+    part: int,
+    parts: int,
+    pairs: np.ndarray,
+    weight: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
     upstream: np.ndarray,
     d_weight: np.ndarray,
     d_x: np.ndarray,
     d_y: np.ndarray,
 ) -> None:
-    for part in prange(len(d_weight)):
-        start, stop = share(part, len(d_weight), len(x))
-        for n in range(start, stop, tile):
-            s = slice(n, min(n + tile, stop))
-            _backward_tile(
-                weight, x[s], y[s], symmetric, upstream[s], d_weight[part], d_x[s], d_y[s]
-            )
+    outputs, m, h = weight.shape[1], x.shape[1], y.shape[1]
+    factors, d_factors = buffer(m + h, _TILE, x), buffer(m + h, _TILE, x)
+    slopes, slopes_last = buffer(_TILE, outputs, x), buffer(outputs, _TILE, x)
+    products, sums = buffer(_CHUNK, _TILE, x), buffer(len(pairs), outputs, x)
+    own = share(part, parts, len(x))
+    for n in range(own.start, own.stop, _TILE):
+        count = min(_TILE, own.stop - n)
+        _load_tile(factors, x[n:], y[n:], count)
+        copy(slopes, upstream[n:], count, outputs)
+        transpose(slopes_last, slopes, count, outputs)
+        d_factors.fill(0)
+        for p in range(0, len(pairs), _CHUNK):
+            some = pairs[p : p + _CHUNK]
+            _multiply(products, factors, some)
+            add_product(sums[p:], products[: len(some), :count], slopes, outputs)
+            products.fill(0)
+            add_product(products, weight[p : p + _CHUNK, :outputs], slopes_last, count)
+            _add_factor_gradients(d_factors, products, factors, some)
+        transpose(d_x[n:], d_factors, m, count)
+        transpose(d_y[n:], d_factors[m:], h, count)
+    copy(d_weight[part], sums, len(pairs), outputs)

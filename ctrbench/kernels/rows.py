@@ -33,8 +33,8 @@ class RowFinder:
     def rows(self, ids: Tensor) -> np.ndarray:
         """The ids' rows in the table. Kernels check no index, so all of theirs come from here."""
         ids = ids if ids.dtype == torch.int32 else ids.long()
-        rows, valid = _offset(array(ids), self.starts, self.sizes)
-        if not valid:
+        rows, signs = _offset(array(ids), self.starts, self.sizes)
+        if signs.min() < 0:
             raise IdOutOfRange("an id lies outside its field's vocab_size")
         return rows
 
@@ -81,14 +81,14 @@ class RowGradient:
 
 
 @kernel
-def _offset(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, bool]:
+def _offset(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
     rows = np.empty(ids.shape, np.int32)
     signs = np.zeros(len(sizes), ids.dtype)  # negative once an id is below 0 or past its field
     for b in range(ids.shape[0]):
         for t in range(ids.shape[1]):
             signs[t] |= ids[b, t] | (sizes[t] - 1 - ids[b, t])
             rows[b, t] = ids[b, t] + starts[t]
-    return rows, signs.min() >= 0
+    return rows, signs
 
 
 @kernel

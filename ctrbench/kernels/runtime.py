@@ -18,10 +18,10 @@ from torch import Tensor, nn
 kernel: Any = partial(
     numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
 )
+# For what only kernels call: it is cached as part of them, and needs no wrappers.
+routine: Any = partial(kernel, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # For the innermost helpers, which allocate nothing: counting references there makes threads wait.
-inlined: Any = kernel(
-    forceinline=True, _nrt=False, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inlined: Any = routine(forceinline=True, _nrt=False)
 
 _enabled = ContextVar("kernels", default=True)
 
@@ -65,11 +65,6 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
 
 def zeros(like: Tensor, *shape: int) -> Tensor:
     return empty(*shape, dtype=like.dtype).zero_() if runs_kernels(like) else like.new_zeros(shape)
-
-
-def shares() -> int:
-    """Into how many parts a kernel cuts its work. This alone decides the order of its sums."""
-    return torch.get_num_threads()
 
 
 @contextmanager

@@ -125,9 +125,3 @@ def put(
 def prefetch_row(source: np.ndarray, at: int, count: int) -> None:
     for c in range(0, count, 16):
         prefetch(source, at + c)
-
-
-@inlined
-def share(part: int, parts: int, count: int) -> tuple[np.int64, np.int64]:
-    """The bounds of one of `parts` near-equal shares of `count` items."""
-    return np.int64(part) * count // parts, (np.int64(part) + 1) * count // parts

@@ -3,16 +3,17 @@
 docs/training.md writes out each rule.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import prange, uint64
+from numba import uint64
 from torch import Tensor
 
+from ctrbench.kernels.parallel import in_parallel, share, shares
 from ctrbench.kernels.rows import RowGradient
-from ctrbench.kernels.runtime import array, kernel, runs_kernels, shares
-from ctrbench.kernels.simd import prefetch, prefetch_row, share
+from ctrbench.kernels.runtime import array, kernel, routine, runs_kernels
+from ctrbench.kernels.simd import prefetch, prefetch_row
 
 SGD, ADAGRAD, ADAM = range(3)
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -39,7 +40,7 @@ def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step
     if runs_kernels(weight):
         operands = map(array, (weight, state, gradient.rows, gradient.values))
         numbers = [rate, spread, step.l2, step.keep, BETA1, 1 - BETA1, BETA2, 1 - BETA2, EPSILON]
-        _update(*operands, step.rule, np.array(numbers, array(weight).dtype), _parts(weight))
+        _update(_parts(weight), *operands, step.rule, np.array(numbers, array(weight).dtype))
         return
     # A repeated row gets the same result in each of its places, so the order of writes is moot.
     rows, g = gradient.rows.long(), gradient.values
@@ -62,7 +63,7 @@ def average_rows(
 ) -> None:
     """Bring rows of a moving average from step `as_of` to step `count`; they stood still since."""
     if runs_kernels(weight):
-        _average(*map(array, (average, as_of, weight, rows)), count, rate, _parts(weight))
+        _average(_parts(weight), *map(array, (average, as_of, weight, rows)), count, rate)
         return
     rows = rows.long()
     forgotten = -torch.expm1((as_of[rows] - count).to(weight.dtype) * rate)
@@ -75,63 +76,74 @@ def _parts(weight: Tensor) -> int:
     return shares() if weight.shape[1] >= 8 else 1
 
 
-@kernel(parallel=True)
-def _update(
+@kernel
+def _update(parts: int, *arguments: Any) -> None:
+    in_parallel(_update_part, parts, arguments)
+
+
+@routine(_nrt=False)
+def _update_part(
+    part: int,
+    parts: int,
     weight: np.ndarray,
     state: np.ndarray,
     rows: np.ndarray,
     gradient: np.ndarray,
     rule: int,
     numbers: np.ndarray,
-    parts: int,
 ) -> None:
-    width, flat, flat_state = weight.shape[1], weight.reshape(-1), state.reshape(-1)
+    width = weight.shape[1]
     rate, spread, l2, keep, beta1, rest1, beta2, rest2, epsilon = numbers
-    for part in prange(parts):
-        start, stop = share(part, parts, len(rows))
-        for u in range(start, stop):
-            row, ahead = uint64(rows[u]), rows[min(u + _AHEAD, stop - 1)]
-            prefetch_row(flat, ahead * width, width)
-            prefetch_row(flat_state, ahead * state.shape[1], state.shape[1])
-            if rule == ADAM:
+    own = share(part, parts, len(rows))
+    for u in range(own.start, own.stop):
+        row, ahead = uint64(rows[u]), rows[min(u + _AHEAD, own.stop - 1)]
+        prefetch_row(weight, ahead * width, width)
+        prefetch_row(state, ahead * state.shape[1], state.shape[1])
+        if rule == ADAM:
+            for c in range(width):
+                g = gradient[u, c] + l2 * weight[row, c]
+                mean = beta1 * state[row, c] + rest1 * g
+                square = beta2 * state[row, uint64(width + c)] + rest2 * g * g
+                state[row, c], state[row, uint64(width + c)] = mean, square
+                change = rate * mean / (np.sqrt(square) * spread + epsilon)
+                weight[row, c] = keep * weight[row, c] - change
+        else:
+            size = rate
+            if rule == ADAGRAD:
+                squares = weight.dtype.type(0)
                 for c in range(width):
                     g = gradient[u, c] + l2 * weight[row, c]
-                    mean = beta1 * state[row, c] + rest1 * g
-                    square = beta2 * state[row, uint64(width + c)] + rest2 * g * g
-                    state[row, c], state[row, uint64(width + c)] = mean, square
-                    change = rate * mean / (np.sqrt(square) * spread + epsilon)
-                    weight[row, c] = keep * weight[row, c] - change
-            else:
-                size = rate
-                if rule == ADAGRAD:
-                    squares = weight.dtype.type(0)
-                    for c in range(width):
-                        g = gradient[u, c] + l2 * weight[row, c]
-                        squares += g * g
-                    state[row, 0] += squares / weight.dtype.type(width)
-                    size = rate / (np.sqrt(state[row, 0]) + epsilon)
-                for c in range(width):
-                    weight[row, c] -= size * (gradient[u, c] + l2 * weight[row, c])
+                    squares += g * g
+                state[row, 0] += squares / weight.dtype.type(width)
+                size = rate / (np.sqrt(state[row, 0]) + epsilon)
+            for c in range(width):
+                weight[row, c] -= size * (gradient[u, c] + l2 * weight[row, c])
 
 
-@kernel(parallel=True)
-def _average(
+@kernel
+def _average(parts: int, *arguments: Any) -> None:
+    in_parallel(_average_part, parts, arguments)
+
+
+@routine(_nrt=False)
+def _average_part(
+    part: int,
+    parts: int,
     average: np.ndarray,
     as_of: np.ndarray,
     weight: np.ndarray,
     rows: np.ndarray,
     count: int,
     rate: float,
-    parts: int,
 ) -> None:
-    width, flat = average.shape[1], average.reshape(-1)
-    for part in prange(parts):
-        start, stop = share(part, parts, len(rows))
-        for u in range(start, stop):
-            row, ahead = uint64(rows[u]), rows[min(u + _AHEAD, stop - 1)]
-            prefetch_row(flat, ahead * width, width)
-            prefetch(as_of, ahead)
-            forgotten = weight.dtype.type(1 - np.exp((as_of[row] - count) * rate))
-            as_of[row] = count
-            for c in range(width):
-                average[row, c] += forgotten * (weight[row, c] - average[row, c])
+    width = average.shape[1]
+    own = share(part, parts, len(rows))
+    for u in range(own.start, own.stop):
+        row, ahead = uint64(rows[u]), rows[min(u + _AHEAD, own.stop - 1)]
+        prefetch_row(average, ahead * width, width)
+        prefetch_row(weight, ahead * width, width)
+        prefetch(as_of, ahead)
+        forgotten = weight.dtype.type(1 - np.exp((as_of[row] - count) * rate))
+        as_of[row] = count
+        for c in range(width):
+            average[row, c] += forgotten * (weight[row, c] - average[row, c])

@@ -5,14 +5,16 @@ B rows, F fields, K = embed_dim.
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ctrbench.errors import UserError, require
 from ctrbench.features import FeatureDict
 from ctrbench.kernels import field_pairs
+from ctrbench.kernels.parallel import shares
 from ctrbench.kernels.rows import RowGradient
-from ctrbench.kernels.runtime import array, empty, runs_kernels, shares
+from ctrbench.kernels.runtime import array, empty, runs_kernels
 from ctrbench.layers.embedding import EmbeddingDict
 
 
@@ -60,9 +62,10 @@ def _gradient(
 ) -> RowGradient:
     weight, distinct = table.weight, table.finder.distinct(rows)
     sums = empty(2 * rows.size, weight.shape[1], dtype=weight.dtype)
-    outputs = map(array, (slopes, logits, labels, sums))
+    places = np.full((shares(), len(distinct.rows)), -1, np.int32)
+    batch = array(weight), rows, values, array(table.fields), distinct.slots, distinct.known
     field_pairs.gradient(
-        array(weight), rows, values, array(table.fields), distinct, *outputs, shares()
+        len(places), places, array(sums), *batch, *map(array, (slopes, logits, labels))
     )
     return RowGradient(torch.from_numpy(distinct.rows), sums[: len(distinct.rows)])
 
@@ -72,8 +75,10 @@ class _Pairs(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, table: EmbeddingDict, rows: Any, values: Any) -> Tensor:
         ctx.batch = table, rows, values
         ctx.save_for_backward(weight)  # so that autograd notices a change before the backward pass
-        scores = field_pairs.scores(array(weight), rows, values, array(table.fields), shares())
-        return torch.from_numpy(scores)
+        out = weight.new_empty(len(rows))
+        parts = shares(rows.size * weight.shape[1] * 16)  # each number costs a read from memory
+        field_pairs.scores(parts, array(weight), rows, values, array(table.fields), array(out))
+        return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:

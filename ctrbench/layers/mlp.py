@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ctrbench.errors import require
+from ctrbench.kernels.dense import dense
 
 ACTIVATIONS = {"identity": nn.Identity, "relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
 
@@ -25,20 +26,26 @@ class DNNLayer(nn.Sequential):
         require(min(sizes, default=0) >= 1, "model.hidden_dim_list", sizes, "widths of 1 or more")
         require(0 <= dropout < 1, "model.dropout", dropout, "0 or more, below 1")
         for inputs, outputs in zip([input_dim, *sizes], sizes, strict=False):
-            self.append(_linear(inputs, outputs))
             if batch_norm:
-                self.append(_BatchNorm(outputs))
-            self.append(nn.ReLU(inplace=True))
-            self.append(nn.Dropout(dropout))
+                after = _BatchNorm(outputs), nn.ReLU(inplace=True), nn.Dropout(dropout)
+                self.extend([Dense(inputs, outputs), *after])
+            else:
+                self.append(Dense(inputs, outputs, relu=True, dropout=dropout))
         if output_dim is not None:
-            self.append(_linear(sizes[-1], output_dim))
+            self.append(Dense(sizes[-1], output_dim))
 
 
-def _linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
+class Dense(nn.Linear):
+    """A linear layer, then with `relu` a ReLU and dropout."""
+
+    def __init__(self, inputs: int, outputs: int, relu: bool = False, dropout: float = 0.0) -> None:
+        super().__init__(inputs, outputs)
+        self.relu, self.dropout = relu, dropout
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dense(input, self.weight, self.bias, self.relu, self.dropout * self.training)
 
 
 class _BatchNorm(nn.BatchNorm1d):

@@ -3,12 +3,14 @@ from contextlib import nullcontext
 import pytest
 import torch
 
+from ctrbench.kernels import parallel
 from ctrbench.kernels.runtime import torch_operations, tuned
 
 
 @pytest.fixture(params=[nullcontext, torch_operations], ids=["kernels", "torch"])
-def path(request):
+def path(request, monkeypatch):
     """Both ways to compute a layer, with the kernels' work cut into three uneven shares."""
+    monkeypatch.setattr(parallel, "_WORTH_A_THREAD", 1)
     with request.param(), tuned(3):
         yield
 

@@ -37,7 +37,7 @@ def randomised(cin):
     split_half=st.booleans(),
     bias=st.booleans(),
 )
-@example(130, 3, 7, [40, 5, 3], 1, "identity", False, True)  # several tiles of both lengths
+@example(70, 13, 7, [83, 7, 3], 1, "identity", False, True)  # several tiles, chunks and registers
 def test_cin_equals_its_formula(
     path, assert_same_function, rows, fields, dim, widths, outputs, activation, split_half, bias
 ):

@@ -105,7 +105,9 @@ def test_batches_without_a_click_train(trainer_for):
 
 
 def test_bf16_stays_close_to_float32(trainer_for):
-    exact, rounded = trainer_for(), trainer_for("trainer.precision=bf16")
+    exact, rounded = (
+        trainer_for("model.dropout=0", f"trainer.precision={name}") for name in ("float32", "bf16")
+    )
     for trainer in (exact, rounded):
         trainer.fit()
     apart = np.abs(exact.logits(exact.valid) - rounded.logits(exact.valid))

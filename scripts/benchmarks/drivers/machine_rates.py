@@ -13,12 +13,14 @@ def seconds(work):
 
 
 square, out = torch.rand(2048, 2048), torch.empty(2048, 2048)
+blocked = square.to_mkldnn()
 source, target = torch.ones(2, 1 << 26)  # far larger than any cache
 copy = seconds(lambda: target.copy_(source))
 # Which library multiplies faster depends on the processor.
 product = min(
     seconds(lambda: torch.mm(square, square, out=out)),
     seconds(lambda: square.numpy() @ square.numpy()),
+    seconds(lambda: torch.nn.functional.linear(blocked, blocked)),
 )
 rates = {
     "flops": 2 * 2048**3 / product,

@@ -1,0 +1,73 @@
+"""Running a kernel's parts on all threads.
+
+A `prange` around a kernel has LLVM optimise that kernel four more times, which would double a first
+run's wait. So there is one `prange`, and it calls each kernel through a pointer.
+"""
+
+from typing import Any
+
+import numba
+import torch
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+
+from ctrbench.kernels.runtime import inlined, routine
+from ctrbench.kernels.simd import intrinsic
+
+_WORD = ir.IntType(64)
+_PART = ir.FunctionType(_WORD, [_WORD] * 3)  # (arguments' address, part, parts) → 1 if it failed
+_WORTH_A_THREAD = 2**21  # multiply-adds
+
+
+def shares(work: int = 2**62) -> int:
+    """Into how many parts a kernel cuts its work. This alone decides the order of its sums."""
+    numba.get_num_threads()  # starts the pool, which a kernel from the cache takes for granted
+    return min(torch.get_num_threads(), 1 + work // _WORTH_A_THREAD)
+
+
+@inlined
+def share(part: int, parts: int, count: int) -> slice:
+    """One of `parts` near-equal shares of `count` items."""
+    return slice(part * count // parts, (part + 1) * count // parts)
+
+
+@intrinsic
+def in_parallel(typing: Any, work: Any, parts: Any, arguments: Any) -> Any:
+    """Call the kernel work(part, parts, *arguments) for each part."""
+    signature = work.get_call_type(typing, (types.int64, types.int64, *arguments), {})
+    launch = types.Dispatcher(_launch).get_call_type(typing, (types.int64,) * 3, {})
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        entry = ir.Function(builder.module, _PART, builder.module.get_unique_name("part"))
+        entry.linkage = "internal"
+        inner, held = ir.IRBuilder(entry.append_basic_block()), args[2]
+        given = inner.load(inner.inttoptr(entry.args[0], held.type.as_pointer()))
+        operands = [*entry.args[1:], *cgutils.unpack_tuple(inner, given)]
+        compiled = work.dispatcher.overloads[signature.args]
+        context.add_linking_libs([compiled.library])
+        status, _ = context.call_internal_no_propagate(inner, compiled.fndesc, signature, operands)
+        inner.ret(inner.zext(status.is_error, _WORD))
+
+        places = entry, cgutils.alloca_once_value(builder, held)
+        addresses = [builder.ptrtoint(place, _WORD) for place in places]
+        context.get_function(types.Dispatcher(_launch), launch)(builder, [*addresses, args[1]])
+
+    return types.void(work, types.int64, arguments), generate
+
+
+@intrinsic
+def _call(_: Any, entry: Any, arguments: Any, part: Any, parts: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], _PART.as_pointer()), args[1:])
+
+    return types.int64(*[types.int64] * 4), generate
+
+
+@routine(parallel=True)
+def _launch(entry: int, arguments: int, parts: int) -> None:
+    failures = 0
+    for part in prange(parts):
+        failures += _call(entry, arguments, part, parts)
+    if failures:
+        raise MemoryError("a kernel could not allocate its buffers")
