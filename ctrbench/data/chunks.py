@@ -94,8 +94,9 @@ def numbered(prefix: str, start: int) -> Callable[[int], str]:
     return lambda row: f"{prefix} {start + row}"
 
 
-def frame_chunks(frame: "pd.DataFrame", origin: str = "the DataFrame") -> Iterator[Chunk]:
+def frame_chunks(frame: "pd.DataFrame") -> Iterator[Chunk]:
     """At least one chunk, so that a frame with no rows still has its columns checked."""
+    origin = "the DataFrame"
     names = column_names(list(frame.columns), origin)
     for start in range(0, max(len(frame), 1), CHUNK_ROWS):
         part = frame if len(frame) <= CHUNK_ROWS else frame.iloc[start : start + CHUNK_ROWS]

@@ -1,4 +1,4 @@
-"""A data set ready to train on, from files (through the cache) or from DataFrames."""
+"""A data set ready to train on, from files (through the cache) or from a DataFrame."""
 
 import logging
 import math
@@ -92,47 +92,23 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
     return _announced(_assemble(encoder, mapped_arrays(folder), facts))
 
 
-def from_frames(
+def from_frame(
     settings: DataSettings,
-    train: "pd.DataFrame",
-    labels: "ArrayLike | None" = None,
-    *,
+    frame: "pd.DataFrame",
+    labels: "ArrayLike",
     weights: "ArrayLike | None" = None,
-    groups: "ArrayLike | None" = None,
-    valid: "pd.DataFrame | None" = None,
-    valid_labels: "ArrayLike | None" = None,
-    hold_out_test: bool = True,
-    grow: Encoder | None = None,
 ) -> Dataset:
-    """`prepare` for rows in memory, with the same split and ids, and without the cache.
-
-    Labels, weights and groups are given by position, or are the columns that `settings` names.
-    Without `hold_out_test`, no rows are spent on a test split, and `test` is `valid` again.
-    """
-    extras = {"label": labels, "weight": weights, "group": groups}
-    given = {setting: values for setting, values in extras.items() if values is not None}
-    names: dict[str, Any] = {
-        setting: getattr(settings, setting) or f"({setting})" for setting in given
-    }
-    settings = replace(settings, **names)
-    if groups is not None and names["group"] not in train.columns:
-        settings = replace(settings, ignore=[*settings.ignore, names["group"]])
-    if settings.label is None:
-        raise UserError("there are no labels; pass them, or name their column in the settings")
+    """`prepare` for rows in memory. None is spent on a test split: `test` is `valid` again."""
+    for setting, values in {"label": labels, "weight": weights}.items():
+        if values is not None:
+            name: Any = getattr(settings, setting) or f"({setting})"
+            if np.shape(values) != (len(frame),):
+                raise UserError(f"{name} has the shape {np.shape(values)} for {len(frame):,} rows")
+            frame = frame.assign(**{name: np.asarray(values)})
+            settings = replace(settings, **{setting: name})
     settings.check_encoding()
-
-    sources = {TRAIN: frame_chunks(_with(train, {names[key]: given[key] for key in given}))}
-    if valid is not None:
-        if weights is not None or groups is not None:
-            raise UserError("with `valid`, put weights and groups in a column of both frames")
-        own = {} if valid_labels is None else {settings.label: valid_labels}
-        sources[VALID] = frame_chunks(_with(valid, own), "the validation DataFrame")
-    held_out = [part for part in (VALID, TEST)[: 1 + hold_out_test] if part not in sources]
-    encoder, arrays, facts = build(settings, dict(sources), held_out, InMemory(), grow)
-    dataset = _announced(_assemble(encoder, arrays, facts))
-    if hold_out_test:
-        return dataset
-    return replace(dataset, test=dataset.valid, test_fingerprint=cache.key(dataset.fingerprint))
+    dataset = _assemble(*build(settings, {TRAIN: frame_chunks(frame)}, [VALID], InMemory(), None))
+    return _announced(replace(dataset, test=dataset.valid))
 
 
 def _located(settings: DataSettings) -> DataSettings:
@@ -180,13 +156,6 @@ def _build_in(
     rows, spent = sum(len(arrays[f"{s}.labels"]) for s in SPLITS), time.perf_counter() - started
     log.info("Encoded %s rows in %.1f s (%s rows/s)", f"{rows:,}", spent, f"{rows / spent:,.0f}")
     return encoder, facts | {"name": settings.name, "source": settings.path or "", "rows": rows}
-
-
-def _with(frame: "pd.DataFrame", columns: dict[str, Any]) -> "pd.DataFrame":
-    for name, values in columns.items():
-        if np.shape(values) != (len(frame),):
-            raise UserError(f"{name} has the shape {np.shape(values)} for {len(frame):,} rows")
-    return frame.assign(**{name: np.asarray(values) for name, values in columns.items()})
 
 
 def _assemble(encoder: Encoder, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> Dataset:

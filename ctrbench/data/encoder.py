@@ -72,12 +72,12 @@ class Encoder:
         """The raw columns that `transform` needs."""
         return list(dict.fromkeys(field.column for field in self.fields))
 
-    def fit(self, frame: "pd.DataFrame", grow: "Encoder | None" = None) -> Self:
-        """With `grow`, its tokens keep their ids and new ones are appended to their field."""
+    def fit(self, frame: "pd.DataFrame") -> Self:
         chunks = list(frame_chunks(frame))
-        return self.fit_rows(TrainingRows(chunks, [np.ones(c.rows, bool) for c in chunks]), grow)
+        return self.fit_rows(TrainingRows(chunks, [np.ones(c.rows, bool) for c in chunks]))
 
     def fit_rows(self, rows: TrainingRows, grow: "Encoder | None" = None) -> Self:
+        """With `grow`, its tokens keep their ids and new ones are appended to their field."""
         if not len(rows):
             raise UserError("there are no training rows to learn from")
         if grow is None:

@@ -131,8 +131,12 @@ def _looks_like_lists(text: pa.StringArray, separator: str | None) -> bool:
         return True  # as pandas writes a list
     if separator:
         return pc.match_substring(text, separator).true_count > 0
-    # Prose and grouped thousands have commas and spaces too, so those only separate ids.
-    of_ids = matches(text, rf"^{_ID}(([,;] ?| ){_ID})*$").all() and unreadable(text).mean() > 0.1
+    # Prose, postcodes and grouped thousands have commas and spaces too, so those need more proof.
+    of_ids = (
+        matches(text, rf"^{_ID}(([,;] ?| ){_ID})*$").all()
+        and matches(text, r"[,; ]\w.*[,; ]").any()
+        and unreadable(text).mean() > 0.1
+    )
     for mark in "^|,; " if of_ids else "^|":
         counts = pc.count_substring(text, mark).to_numpy()
         # The same count in every cell is a compound id, such as site|slot.

@@ -16,7 +16,7 @@ from ctrbench.arrays import probabilities
 from ctrbench.config import GROUPS
 from ctrbench.config.compose import Configs
 from ctrbench.config.model import target_of
-from ctrbench.data.dataset import from_frames
+from ctrbench.data.dataset import from_frame
 from ctrbench.errors import UserError
 from ctrbench.settings import Settings
 from ctrbench.use.trained import TrainedModel
@@ -93,7 +93,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = np.unique(targets, return_inverse=True)
         if len(classes) != 2:
             raise UserError(f"y needs exactly two classes, and has {len(classes):,}")
-        data = from_frames(settings.data, frame, labels, weights=sample_weight, hold_out_test=False)
+        data = from_frame(settings.data, frame, labels, sample_weight)
         self.model_ = TrainedModel(data.encoder, experiment.train(settings, data).eval())
         self.classes_, self.n_features_in_ = classes, frame.shape[1]
         self.feature_names_in_ = np.array(list(map(str, frame.columns)), object)

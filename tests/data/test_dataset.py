@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from ctrbench.data import chunks, delimited, findings, partition
-from ctrbench.data.dataset import from_frames, prepare
+from ctrbench.data.dataset import from_frame, prepare
 from ctrbench.data.inspection import report, schema_yaml
 from ctrbench.data.partition import TEST, TRAIN, VALID
 from ctrbench.data.schema import DataSettings
@@ -154,26 +154,15 @@ def test_memory_grows_by_far_less_than_the_encoded_rows(config, tmp_path, monkey
     assert (peaks[8] - peaks[2]) / 30_000 < encoded_row / 4
 
 
-def test_frames_give_the_files_dataset_without_a_cache(clicks, load, cache_folder, assert_same):
+def test_a_frame_gives_the_files_dataset_without_a_cache(clicks, load, save, cache_folder):
     features = clicks.drop(columns="click")
-    data = from_frames(DataSettings(), features, clicks.click)
+    data = from_frame(DataSettings(), features, clicks.click, clicks.click + 1)
     assert not cache_folder.exists()
-    assert_same(data, load(clicks))
-
-    data = from_frames(
-        DataSettings(),
-        features,
-        clicks.click,
-        weights=clicks.slot,
-        groups=clicks.site,
-        hold_out_test=False,
-    )
-    assert (len(data.train), len(data.test), len(data.train.weights)) == (270, 30, 270)
-    assert data.encoder.columns == list(features)
-    data = from_frames(DataSettings(label="click"), clicks[:200], valid=clicks[200:])
-    assert (len(data.train), len(data.valid), len(data.test)) == (180, 100, 20)
+    from_file = load(clicks, test_path=save(clicks[:9]))
+    np.testing.assert_array_equal(data.train.ids, from_file.train.ids)
+    np.testing.assert_array_equal(data.valid.weights, from_file.valid.labels + 1)
     with pytest.raises(UserError, match=r"shape \(2,\) for 300 rows"):
-        from_frames(DataSettings(), features, [0, 1])
+        from_frame(DataSettings(), features, [0, 1])
 
 
 def test_streamed_rows_equal_the_test_split_in_any_column_order(clicks, load, save):

@@ -198,6 +198,7 @@ def test_roles_are_inferred_and_can_be_overridden(clicks):
         ("views", ["3", "1,415,926", "5,358"], "categorical"),
         ("price", ["3", "1,41", "5,9"], "numeric"),
         ("phone", ["Pixel 7", "Nokia 3310 4G", "Other"], "categorical"),
+        ("postcode", ["94110", "V5K 0A1"], "categorical"),
         ("size", ["300,250,1", "728,90,1"], "categorical"),
         ("embedding", [[0.5, -0.25, 1e-7], [0.1, 0.2, 0.3]], "ignore"),
         ("embedding", ["[0.5, -0.25, 0.1]", "[0.1, 0.2, 0.3]"], "ignore"),
