@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import uint32
 from torch import Tensor
 from torch.nn import functional
 
 from ctrbench.kernels.parallel import in_parallel, share, shares
 from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
+from ctrbench.kernels.simd import uint32
 from ctrbench.kernels.tiles import add_product, buffer, copy, transpose
 
 _TILE = 192  # rows

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types, uint64
+from numba import extending, types
 from numba.extending import models, register_model
 
 from ctrbench.kernels.runtime import inlined
 
-intrinsic: Any = extending.intrinsic  # its own types count the first argument, which callers omit
+# numba types these for Python, not for use inside kernels.
+intrinsic: Any = extending.intrinsic
+uint32: Any = types.uint32
+uint64: Any = types.uint64
 _FLAGS = ("reassoc", "contract", "nsz")
 
 

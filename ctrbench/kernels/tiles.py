@@ -6,10 +6,9 @@ leave half of AMD's AVX-512 units idle.
 
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
-from numba import uint64
 
 from ctrbench.kernels.runtime import inlined, routine
-from ctrbench.kernels.simd import load, multiply_add, splat, store
+from ctrbench.kernels.simd import load, multiply_add, splat, store, uint64
 
 _LINE = 16  # float32 numbers in a cache line
 # Six rows of this many sums fill three quarters of the vector registers.
