@@ -21,6 +21,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ctrbench")
     if name not in _HOMES:
         raise AttributeError(f"module 'ctrbench' has no attribute {name!r}")
     return getattr(import_module(f"ctrbench.{_HOMES[name]}"), name)

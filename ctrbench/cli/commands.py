@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import ctrbench
 from ctrbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -22,9 +23,7 @@ def train(
     words: list[str], multirun: bool, cfg: str | None, version: bool, shell_completion: str | None
 ) -> None:
     if version:
-        from importlib import metadata
-
-        print("ctrbench", metadata.version("ctrbench"))
+        print("ctrbench", ctrbench.__version__)
     elif shell_completion:
         from ctrbench.cli.completion import answer
 

@@ -54,9 +54,13 @@ def target_of(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 
 
+def is_packaged(target: str) -> bool:
+    return target.startswith("ctrbench.")
+
+
 def allow_own_modules(model: dict[str, Any]) -> None:
     """Let a user's model live in the working folder, as it could under `python -m`."""
-    if not model["_target_"].startswith("ctrbench.") and str(Path.cwd()) not in sys.path:
+    if not is_packaged(model["_target_"]) and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from ctrbench.config import OWN, PACKAGED
-from ctrbench.config.model import model_settings
+from ctrbench.config.model import is_packaged, model_settings
 from ctrbench.errors import UserError
 
 
@@ -26,7 +26,7 @@ def known_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     if target not in (known_target for _, known_target in known):
         # A class may have moved since. But a user's subclass is not the packaged model of its name.
         moved_to = dict(known).get(name)
-        if not moved_to or _is_packaged(moved_to) != _is_packaged(target):
+        if not moved_to or is_packaged(moved_to) != is_packaged(target):
             raise UserError(
                 f"{folder} holds the model {name!r} of class {target!r}, which no config here "
                 "names; if you trust that class, make it the `_target_` of a file in ./conf/model"
@@ -51,7 +51,3 @@ def _configured_models(outside: Path) -> list[tuple[str, str]]:
                 config = yaml.safe_load(file.read_bytes())
                 found.append((str(config["name"]), str(config["_target_"])))
     return found
-
-
-def _is_packaged(target: str) -> bool:
-    return target.startswith("ctrbench.")

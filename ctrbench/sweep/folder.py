@@ -16,6 +16,7 @@ from ctrbench.config.compose import Job
 from ctrbench.errors import UserError
 from ctrbench.files import atomic, write_json
 from ctrbench.results.folder import RunFolder
+from ctrbench.results.pooling import written
 
 FORMAT = 1
 PLAN = "sweep.json"
@@ -74,7 +75,7 @@ class SweepFolder:
             settings = dataclasses.asdict(job.settings)
             added.append(numbers.setdefault(_identity(settings), len(self.jobs)))
             if added[-1] == len(self.jobs):
-                label = " ".join(f"{key}={_short(job.overrides[key])}" for key in swept)
+                label = " ".join(f"{key}={written(job.overrides[key])}" for key in swept)
                 self.jobs.append({"label": label, "overrides": job.overrides, "settings": settings})
         write_json(self.path / PLAN, self.plan)
         return added
@@ -101,6 +102,9 @@ class SweepFolder:
         except UserError as error:
             return {"status": "unreadable", "error": str(error)}
 
+    def status_of(self, number: int) -> str:
+        return self.result_of(number)["status"]
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         lock = FileLock(self.path / ".lock")
@@ -116,9 +120,3 @@ class SweepFolder:
 
 def _identity(settings: dict[str, Any]) -> str:
     return json.dumps(settings, sort_keys=True)
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:g}"
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

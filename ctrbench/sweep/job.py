@@ -82,12 +82,12 @@ class Worker:
     def __call__(self, config: Any) -> None:
         sweep = SweepFolder(self.sweep)
         tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker leaks
-        with _own_gpu(sweep, config.job) as device, redirect_stderr(_Unattended()):
+        with own_gpu(sweep, config.job) as device, redirect_stderr(_Unattended()):
             run_job(sweep, config.job, self.threads, device)
 
 
 @contextmanager
-def _own_gpu(sweep: SweepFolder, number: int) -> Iterator[str | None]:
+def own_gpu(sweep: SweepFolder, number: int) -> Iterator[str | None]:
     """Take the first free seat at this machine's GPUs, so that jobs spread over them evenly."""
     gpus = torch.cuda.device_count()
     if gpus < 2 or sweep.jobs[number]["settings"]["device"] not in ("auto", "cuda"):

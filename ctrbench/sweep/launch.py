@@ -1,11 +1,9 @@
-"""Running recorded jobs, in turn or through a Hydra launcher, and telling how each ends."""
+"""Running recorded jobs, in turn or through a Hydra launcher."""
 
 import copy
 import logging
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import joblib
 import torch
@@ -14,12 +12,10 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
 from ctrbench.config.source import escaped
-from ctrbench.results import text
+from ctrbench.sweep import news
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED, Worker, run_job
 from ctrbench.sweep.plan import Plan
-
-_ENDED = ("done", "failed", "diverged")
 
 log = logging.getLogger(__name__)
 
@@ -40,23 +36,25 @@ class Launcher:
             "hydra.output_subdir=null",
             "hydra/job_logging=none",
         ]
-        self._told: set[int] = set()
 
     def run(self, numbers: Sequence[int], at_once: int) -> None:
         """Run the unfinished among these jobs, of which up to `at_once` are offered together."""
-        todo = [n for n in dict.fromkeys(numbers) if self._status(n) not in SETTLED]
+        todo = [n for n in dict.fromkeys(numbers) if self.sweep.status_of(n) not in SETTLED]
         if self.kind == "basic":
             for number in todo:
-                log.info("\n%s", self._title(number))
+                log.info("\n%s", news.title(self.sweep, number))
                 run_job(self.sweep, number)
-                self._tell(number)
+                news.tell(self.sweep, number)
         elif todo:
             workers = self._workers(at_once)
-            with self._watching(todo):
+            with news.watching(self.sweep, todo):
                 # submitit's local executor starts all that it is given at the same moment.
                 size = workers if self.kind == "local" else len(todo)
                 for start in range(0, len(todo), size):
                     self._launch(todo[start : start + size], workers)
+            if all(self.sweep.status_of(number) != "planned" for number in todo):
+                for message in self.sweep.path.glob(".submitit/*/*.pkl"):  # its logs stay
+                    message.unlink()
 
     def _workers(self, at_once: int) -> int:
         """How many jobs share this machine."""
@@ -83,55 +81,9 @@ class Launcher:
 
     def _recover(self, numbers: Sequence[int], workers: int) -> None:
         """A killed worker ends the launch for all. Give each unfinished job a launch of its own."""
-        while any(self._status(number) == "running" for number in numbers):
+        while any(self.sweep.status_of(number) == "running" for number in numbers):
             time.sleep(1)
         if len(numbers) > 1 and self.kind == "joblib":
             for number in numbers:
-                if self._status(number) in ("planned", "interrupted"):
+                if self.sweep.status_of(number) in ("planned", "interrupted"):
                     self._launch([number], workers)
-
-    @contextmanager
-    def _watching(self, numbers: Sequence[int]) -> Iterator[None]:
-        """Tell of each job as it ends: a launcher says nothing until the last has."""
-        # A resumed job's old failure is no news.
-        before = {number: self.sweep.result_of(number) for number in numbers}
-        over = threading.Event()
-
-        def watch() -> None:
-            while not over.wait(0.5):
-                for number in set(numbers) - self._told:
-                    result = self.sweep.result_of(number)
-                    if result != before[number] and result["status"] in _ENDED:
-                        self._tell(number)
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            over.set()
-            watcher.join()
-        for number in numbers:
-            if number not in self._told:
-                self._tell(number)
-        if all(self._status(number) != "planned" for number in numbers):
-            for message in self.sweep.path.glob(".submitit/*/*.pkl"):  # its logs stay
-                message.unlink()
-
-    def _status(self, number: int) -> str:
-        return self.sweep.result_of(number)["status"]
-
-    def _title(self, number: int) -> str:
-        total = max(len(self.sweep.jobs), self.sweep.plan["trials"] or 0)
-        return text.printable(f"[{number + 1}/{total}] {self.sweep.jobs[number]['label']}".strip())
-
-    def _tell(self, number: int) -> None:
-        self._told.add(number)
-        result = self.sweep.result_of(number)
-        if result["status"] == "done":
-            valid = result["metrics"]["valid"]
-            scores = map(text.decimal, (valid["auc"], valid["logloss"]))
-            log.info("%s: done, validation AUC %s, logloss %s", self._title(number), *scores)
-        else:
-            cause = text.printable(result.get("error") or "it did not start")
-            log.error("%s: %s: %s", self._title(number), result["status"], cause)

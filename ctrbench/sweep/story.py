@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from ctrbench import experiment
+from ctrbench.config import GROUPS
 from ctrbench.config.trust import require_known_model
+from ctrbench.config.words import parse
 from ctrbench.data.paths import shards
 from ctrbench.errors import RunError, UserError
 from ctrbench.results import text
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder], None]) -> None:
     """Run the plan in a new folder; or finish `sweep`, and what the plan adds to it."""
     adds_jobs = sweep is None or not all(key.startswith("hydra") for key in plan.words)
+    if sweep and adds_jobs:
+        _require_written_in_full(plan, sweep)
     jobs = plan.jobs(_check) if adds_jobs else []
     is_search = plan.is_search and adds_jobs
     if is_search:
@@ -58,11 +62,30 @@ def _check(settings: Settings) -> None:
         shards(path)  # a misspelt file would otherwise show only when its turn came
 
 
+def _require_written_in_full(plan: Plan, sweep: SweepFolder) -> None:
+    """Or `resume SWEEP seed=4` would add the default model on the default data.
+
+    The folder's own words are only shown, never used: they may be a stranger's.
+    """
+    earlier = {parse(word).key_or_group: word for word in map(str, sweep.plan["words"])}
+    # A section's settings may not exist under another of its configs.
+    replaced = {key for key in GROUPS if plan.words.get(key) not in (None, earlier.get(key))}
+    lacking = [
+        word
+        for key, word in earlier.items()
+        if not (key in plan.words or key.startswith(("hydra", "outputs")))
+        and key.partition(".")[0] not in replaced
+    ]
+    if lacking:
+        command = shlex.join(["ctrbench", "resume", str(sweep.path), *lacking, *plan.typed_words])
+        raise UserError(f"added jobs are written in full, as in: {text.printable(command)}")
+
+
 def _require_known_models(sweep: SweepFolder) -> None:
     """The folder's settings are about to be run: the plan's, and those of the runs under way."""
     configs = {}
     for number, job in enumerate(sweep.jobs):
-        if sweep.result_of(number)["status"] not in SETTLED:
+        if sweep.status_of(number) not in SETTLED:
             run = sweep.run_of(number)
             for config in [job["settings"], *([run.config] if run else [])]:
                 configs[str(config.get("model"))] = config

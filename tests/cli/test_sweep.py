@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from ctrbench.results.folder import RunFolder
+from ctrbench.sweep.folder import SweepFolder
+from ctrbench.sweep.job import own_gpu
 
 FICKLE = """
 import os, signal
@@ -183,7 +185,11 @@ def test_a_refused_job_has_its_own_folder_and_resumes_from_anywhere(command, qui
 def test_resume_with_more_seeds_runs_only_the_new_ones(command, quick):
     command("-m", "model=lr", *quick, "seed=1,1")
     first = results("seed")[1]
-    assert command("resume", sweep_folder(), "model=lr", *quick, "seed=1,2").status == 0
+    refused = command("resume", sweep_folder(), "seed=1,2")
+    assert refused.status == 2
+    in_full = shlex.split(refused.err.partition("as in: ctrbench")[2])
+    assert in_full == ["resume", str(sweep_folder()), "model=lr", *quick, "seed=1,2"]
+    assert command(*in_full).status == 0
     assert results("seed").keys() == {1, 2}
     assert results("seed")[1] == first
 
@@ -246,3 +252,14 @@ def test_the_slurm_config_composes(command):
     result = command("-m", "--cfg", "hydra", "hydra/launcher=slurm", "hydra.launcher.partition=gpu")
     launcher = yaml.safe_load(result.out)["hydra"]["launcher"]
     assert (launcher["partition"], launcher["_target_"][-13:]) == ("gpu", "SlurmLauncher")
+
+
+def test_jobs_side_by_side_take_different_gpus(command, quick, monkeypatch):
+    command("-m", "model=lr", *quick, "device=auto")
+    sweep = SweepFolder(sweep_folder())
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    with own_gpu(sweep, 0) as first:
+        with own_gpu(sweep, 0) as second, own_gpu(sweep, 0) as third:
+            assert [first, second, third] == ["cuda:0", "cuda:1", "cuda:0"]
+        with own_gpu(sweep, 0) as freed:
+            assert freed == "cuda:1"
