@@ -82,6 +82,8 @@ class DelimitedFile:
                     fix = "if rows leave out their last empty cells, set data.pad_rows=true"
                     if len(cells) > width:
                         fix = f"quote any cell that holds {self.dialect.separator!r}"
+                    if first == 1 and self.settings.name != "table":
+                        fix += f"; if it is not {self.settings.name} data, train with data=table"
                     raise UserError(
                         f"{self.path}, line {first}: {len(cells)} cell(s) where there should be "
                         f"{width}; correct the row, or {fix}"

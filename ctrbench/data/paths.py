@@ -29,7 +29,11 @@ def shards(path: str | Path) -> list[Path]:
         found_paths = [base / name for name in found if not Path(name).name.startswith("_")]
         files = [file for at in found_paths for file in (_visible(at) if at.is_dir() else [at])]
         if not files and not glob.has_magic(root.name):
-            raise UserError(f"{root} does not exist; check the path")
+            from ctrbench.data.download import SOURCES
+
+            name = root.parent.name
+            fix = f"run: ctrbench download {name}" if name in SOURCES else "check the path"
+            raise UserError(f"{root} does not exist; {fix}")
     if not files:
         raise UserError(f"there are no files at {root}; check the path")
     return sorted(set(files), key=_natural)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 from torch import nn
 
 from ctrbench import experiment
@@ -88,6 +88,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         settings, frame, targets = self._settings(), _as_frame(X), column_or_1d(y)
+        check_consistent_length(frame, targets, sample_weight)
         if pd.isna(targets).any():
             raise UserError("y has missing labels; fill them in or drop those rows")
         classes, labels = np.unique(targets, return_inverse=True)

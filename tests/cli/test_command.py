@@ -34,6 +34,13 @@ def test_a_missing_file_is_a_mistake_and_divergence_a_failure(command, quick):
     assert command("model=fm", *quick, "optimizer=sgd", "optimizer.lr=1e30").status == 1
 
 
+def test_the_wrong_data_set_points_to_the_right_command(command):
+    Path("clicks.csv").write_text("click,site\n1,a\n0,b\n")
+    for words in (["data.path=clicks.csv"], ["data.path=clicks.csv", "data.label=click"]):
+        assert "data=table" in command("model=lr", *words).err
+    assert "ctrbench download frappe_x1" in command("model=lr", "data=frappe_x1").err
+
+
 def test_version(command):
     assert command("--version").out == f"ctrbench {metadata.version('ctrbench')}\n"
 
