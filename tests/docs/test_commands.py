@@ -19,6 +19,7 @@ import ctrbench
 from ctrbench.cli import main
 from ctrbench.cli.parser import parse, subcommands
 from ctrbench.config.compose import Configs
+from ctrbench.config.words import choices
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.sweep.plan import Plan
 
@@ -79,8 +80,10 @@ def quick_form(words):
             is_here &= job.settings.device in ("auto", "cpu")
             is_here &= job.settings.trainer.precision == "float32"
         quick += [] if function.__name__ == "inspect" else QUICK
-        quick += ["seed=1"] if "seed" in plan.swept else []
-        quick += ["hydra.sweeper.n_trials=2"] if plan.is_search else []
+        if plan.is_search:
+            quick.append("hydra.sweeper.n_trials=2")
+        else:  # every job of a sweep has been checked, and the last is run
+            quick += [choices(values)[-1] for values in plan.swept.values()]
     is_here &= all(Path(path).exists() for path in inputs if path)
     return [*words, *quick] if is_here else None
 
