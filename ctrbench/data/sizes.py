@@ -12,5 +12,5 @@ def follow_size(settings: DataSettings, training_rows: int) -> DataSettings:
         settings,
         min_count=settings.min_count or (2 if small else 10),
         numeric_encoding=encoding,
-        numeric_bins=settings.numeric_bins or {"interpolated": 10, "buckets": 64}.get(encoding),
+        numeric_bins=settings.numeric_bins or {"interpolated": 6, "buckets": 32}.get(encoding),
     )

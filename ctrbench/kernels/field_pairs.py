@@ -179,8 +179,10 @@ def _gradient_part(
             slopes[b] *= 1 / (1 + np.exp(-logits[b])) - labels[b]
         for j in range(len(partners)):
             partners[j] = starts[j + 1]
+        following = min(b + 1, own.stop - 1)
         for t in range(tokens):
-            prefetch_row(flat, rows[min(b + 1, own.stop - 1), t] * width, width)
+            prefetch_row(flat, rows[following, t] * width, width)
+            prefetch_row(sums, max(slots[following, t], place[slots[following, t]]) * width, width)
             f, slot, slope = fields[t], slots[b, t], slopes[b] * value_of(values, b, t)
             if f:
                 partners[f - 1] = starts[f - 1] - k

@@ -99,10 +99,10 @@ def _distinct(rows: np.ndarray, slot_of: np.ndarray) -> tuple[np.ndarray, np.nda
     for b in range(rows.shape[0]):
         for t in range(rows.shape[1]):
             row = uint64(rows[b, t])
-            if slot_of[row] == 0:
-                found[uint64(count)] = row
-                count += 1
-                slot_of[row] = count
+            # Without a branch: whether a row is new is too hard to predict.
+            new, found[uint64(count)] = slot_of[row] == 0, row
+            count += new
+            slot_of[row] += count * new
             slots[b, t] = slot_of[row] - 1
         known[b + 1] = count
     for slot in range(count):

@@ -27,5 +27,5 @@ class FFM(LR):
         """Leave the gradients of Σ weights·logloss, as autograd would, and return the logits."""
         linear = super().forward(ids, values)
         logits, slopes = self.pairs.backpropagate(ids, values, linear, labels, weights)
-        linear.backward(slopes)
+        (linear @ slopes).backward()  # handing `slopes` to `backward` would import sympy
         return logits

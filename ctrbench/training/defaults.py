@@ -10,24 +10,27 @@ from ctrbench.training.settings import OptimizerSettings, TrainerSettings
 Filled = TypeVar("Filled", OptimizerSettings, TrainerSettings)
 
 _ALL_TABLES = ("lr", "fm", "ffm")  # but for a bias
+# Where pairs of vectors go straight to the logit, how fast the rate falls with the fields.
+_PAIRS = {"ffm": 1.2, "deepfm": 1.4, "fm": 1.6}
 _LR = {"adam": 1e-3, "adamw": 1e-3, "adagrad": 0.02, "sgd": 0.1}
 
 
 def resolve(
     model: str, rows: int, fields: int, optimizer: OptimizerSettings, trainer: TrainerSettings
 ) -> tuple[OptimizerSettings, TrainerSettings]:
-    trainer = _trainer(rows, trainer)
+    trainer = _trainer(model, rows, trainer)
     return _optimizer(model, rows, fields, trainer.batch_size or 1, optimizer), trainer
 
 
-def _trainer(rows: int, given: TrainerSettings) -> TrainerSettings:
+def _trainer(model: str, rows: int, given: TrainerSettings) -> TrainerSettings:
+    largest = 8192 if model in _ALL_TABLES else 4096
     return _filled(
         given,
         epochs=30,
-        batch_size=2 ** round(math.log2(min(max(rows / 128, 32), 4096))),
+        batch_size=2 ** round(math.log2(min(max(rows / 128, 32), largest))),
         evals_per_epoch=2 if rows < 5_000_000 else 4,
         patience=4,
-        average=0.4 if rows < 200_000 else 0.2,
+        average=0.4 if rows < 200_000 else 0.0 if model in _ALL_TABLES else 0.2,
     )
 
 
@@ -47,12 +50,14 @@ def _optimizer(
         given = _filled(given, table_lr=given.lr)
     given = _filled(given, linear_lr=given.table_lr, linear_decay=given.table_decay)
     if rule == "adagrad":
-        # Every field moves the logit, so more fields need shorter steps.
-        embedding_lr = min(0.5, 4 / fields * min(1, 30_000 / rows) ** 0.25)
+        # Every field moves the logit, so more fields need shorter steps, and so do more rows.
+        small = 30_000 / min(max(rows, 30_000), 1_000_000)
+        power = _PAIRS.get(model)
+        embedding_lr = 3 / fields**power * small**0.4 if power else 4 / fields * small**0.25
         given = _filled(
             given,
-            table_lr=float(f"{embedding_lr:.2g}"),
-            linear_lr=float(f"{0.17 / fields**0.5:.2g}"),
+            table_lr=float(f"{min(0.5, embedding_lr):.2g}"),
+            linear_lr=float(f"{0.34 / fields**0.5 * small**0.2:.2g}"),
             table_decay=0.08 / batch_size if given.table_updates == "sparse" else 0.0,
         )
     return _filled(

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ctrbench.arrays import probabilities
+
 
 def metrics(
     labels: np.ndarray,
@@ -23,8 +25,7 @@ def metrics(
     losses = np.logaddexp(0, np.where(clicked, -logits, logits))
     found["logloss"] = float(np.average(losses, weights=weights))
     if clicks:
-        probabilities = np.exp(-np.logaddexp(0, -logits))
-        found["calibration"] = float(np.average(probabilities, weights=weights) / rate)
+        found["calibration"] = float(np.average(probabilities(logits), weights=weights) / rate)
     if not (clicks and others):
         return found | {"note": "every row is a click" if clicks else "no row is a click"}
     found["ne"] = found["logloss"] / -float(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))

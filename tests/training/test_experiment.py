@@ -150,5 +150,5 @@ def test_the_manuals_own_model_plugs_in(command, log, monkeypatch):
     shutil.copytree(OWN_MODEL, ".", dirs_exist_ok=True)
     monkeypatch.syspath_prepend(".")
     assert command(*log, "model=fwfm", "model.embed_dim=3").status == 0
-    assert only_run().result["metrics"]["test"]["auc"] > 0.7
+    assert only_run().result["metrics"]["valid"]["ne"] < 0.95
     assert "embed_dim" in command(*log, "model=fwfm", "model.embed_dim=wide").err

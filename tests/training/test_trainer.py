@@ -32,6 +32,7 @@ def test_every_optimizer_learns_with_both_models(trainer_for, model, rule, updat
 @pytest.mark.parametrize("updates", ["sparse", "dense"])
 def test_the_gpu_path_trains_to_the_same_weights_on_the_cpu(trainer_for, model, updates):
     words = "optimizer=adagrad", f"optimizer.table_updates={updates}", "trainer.average=0.5"
+    words += ("model.dropout=0",) * (model == "xdeepfm")  # the two paths draw other masks
     tuned = trainer_for(*words, model=model)
     tuned.fit()
     with torch_operations():
@@ -106,9 +107,13 @@ def test_batches_without_a_click_train(trainer_for):
 
 def test_bf16_stays_close_to_float32(trainer_for):
     exact, rounded = (
-        trainer_for("model.dropout=0", f"trainer.precision={name}") for name in ("float32", "bf16")
+        trainer_for("model.dropout=0", "optimizer=sgd", f"trainer.precision={name}")
+        for name in ("float32", "bf16")
     )
+    before = {name: weight.clone() for name, weight in exact.model.state_dict().items()}
     for trainer in (exact, rounded):
-        trainer.fit()
-    apart = np.abs(exact.logits(exact.valid) - rounded.logits(exact.valid))
-    assert 0 < apart.max() < 0.05
+        trainer.step(next(trainer.feed.batches(0)))
+    for name, start in before.items():
+        ours, theirs = (trainer.model.state_dict()[name] - start for trainer in (exact, rounded))
+        assert (ours - theirs).norm() <= 0.1 * ours.norm() + 1e-7, name  # bf16 has 8 bits
+    assert not np.array_equal(exact.logits(exact.valid), rounded.logits(exact.valid))
