@@ -20,6 +20,11 @@ _TILE = 192  # rows
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool, dropout: float) -> Tensor:
     """(B, O), from `x` (B, I), `weight` (O, I) and `bias` (O,). Dropout needs the ReLU."""
+    if runs_kernels(weight) and torch.is_autocast_enabled("cpu") and relu:
+        # torch's own dropout would cost more than bf16 saves.
+        out = functional.linear(x, weight / (1 - dropout), bias / (1 - dropout))
+        _drop(array(out.view(torch.int16)).ravel(), float(dropout), int(torch.randint(2**32, ())))
+        return out.relu_()
     if runs_kernels(x) and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
         if x.shape[1] != weight.shape[1] or x.dtype != weight.dtype:
             raise ValueError(f"the input must be rows × {weight.shape[1]} of {weight.dtype}")
@@ -74,7 +79,7 @@ def _forward_part(
     outputs, inputs = weight.shape
     sums, transposed = buffer(min(_TILE, len(x)), outputs, x), buffer(inputs, outputs, x)
     transpose(transposed, weight, outputs, inputs)
-    zero, scale, cut = x.dtype.type(0), x.dtype.type(1 / (1 - dropout)), uint32(dropout * 2**32)
+    zero, scale = x.dtype.type(0), x.dtype.type(1 / (1 - dropout))
     for start in range(0, len(x), _TILE):
         tile, result = x[start : start + _TILE], out[start : start + _TILE]
         for b in range(len(tile)):
@@ -86,17 +91,23 @@ def _forward_part(
             continue
         for b in range(len(tile)):
             for o in range(outputs):
-                dropped = _random(first + (start + b) * outputs + o) < cut
+                dropped = _dropped(first + (start + b) * outputs + o, dropout)
                 result[b, o] = zero if (sums[b, o] <= 0) | dropped else scale * sums[b, o]
 
 
+@kernel
+def _drop(numbers: np.ndarray, dropout: float, seed: int) -> None:
+    for place in range(len(numbers)):
+        numbers[place] *= not _dropped(seed + place, dropout)
+
+
 @inlined
-def _random(counter: int) -> int:
-    """32 random bits that depend only on the place, by MurmurHash3's finaliser."""
+def _dropped(counter: int, dropout: float) -> bool:
+    """A draw that depends only on the place, by MurmurHash3's finaliser."""
     bits = uint32(counter)
     bits = uint32((bits ^ (bits >> 16)) * 0x85EBCA6B)
     bits = uint32((bits ^ (bits >> 13)) * 0xC2B2AE35)
-    return uint32(bits ^ (bits >> 16))
+    return uint32(bits ^ (bits >> 16)) < uint32(dropout * 2**32)
 
 
 @kernel

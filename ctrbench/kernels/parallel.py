@@ -17,13 +17,16 @@ from ctrbench.kernels.simd import intrinsic
 
 _WORD = ir.IntType(64)
 _PART = ir.FunctionType(_WORD, [_WORD] * 3)  # (arguments' address, part, parts) → 1 if it failed
-_WORTH_A_THREAD = 2**21  # multiply-adds
+_WORTH_A_THREAD = 2**21  # multiplications
 
 
-def shares(work: int = 2**62) -> int:
-    """Into how many parts a kernel cuts its work. This alone decides the order of its sums."""
+def shares(multiplications: int = 0, reads: int = 0) -> int:
+    """Into how many parts a kernel cuts its work. This alone decides the order of its sums.
+
+    `reads` counts cache lines at random places.
+    """
     numba.get_num_threads()  # starts the pool, which a kernel from the cache takes for granted
-    return min(torch.get_num_threads(), 1 + work // _WORTH_A_THREAD)
+    return min(torch.get_num_threads(), 1 + (multiplications + 256 * reads) // _WORTH_A_THREAD)
 
 
 @inlined

@@ -4,7 +4,7 @@ B rows of a batch, T tokens, F fields, V rows of a table, W numbers in each, U d
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from numba import uint64
 from torch import Tensor
 
 from ctrbench.errors import IdOutOfRange
-from ctrbench.kernels.runtime import array, inlined, kernel, runs_kernels
+from ctrbench.kernels.parallel import in_parallel, share
+from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
 from ctrbench.kernels.simd import prefetch_row, put
 
 
@@ -117,38 +118,47 @@ def value_of(values: np.ndarray, b: int, t: int) -> float:
 
 
 @kernel
-def pool(table: np.ndarray, rows: np.ndarray, values: np.ndarray, into: np.ndarray) -> np.ndarray:
-    """(B, outputs, W): token t's row, times its value, is added to output `into[t]`."""
-    width, outputs = table.shape[1], into[-1] + 1
-    flat, out = table.reshape(-1), np.zeros(len(rows) * outputs * width, table.dtype)
-    for b in range(len(rows)):
+def pool(parts: int, *arguments: Any) -> None:
+    in_parallel(_pool_part, parts, arguments)
+
+
+@routine(_nrt=False)
+def _pool_part(
+    part: int,
+    parts: int,
+    table: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    into: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` (B, outputs, W): token t's row, times its value, is added to output `into[t]`."""
+    (_, outputs, width), own = out.shape, share(part, parts, len(rows))
+    for b in range(own.start, own.stop):
         if outputs * width == 1:  # the linear term, where a loop's set-up would cost more than it
             total = table.dtype.type(0)
             for t in range(rows.shape[1]):
-                total += value_of(values, b, t) * flat[uint64(rows[b, t])]
-            out[b] = total
+                total += value_of(values, b, t) * table[uint64(rows[b, t]), 0]
+            out[b, 0, 0] = total
             continue
         for t in range(rows.shape[1]):
-            prefetch_row(flat, rows[min(b + 1, len(rows) - 1), t] * width, width)
-            to = (b * outputs + into[t]) * width
-            put(out, to, flat, rows[b, t] * width, width, value_of(values, b, t), True)
-    return out.reshape(len(rows), outputs, width)
+            prefetch_row(table, rows[min(b + 1, own.stop - 1), t] * width, width)
+            to, add = (b * outputs + into[t]) * width, t > 0 and into[t] == into[t - 1]
+            put(out, to, table, rows[b, t] * width, width, value_of(values, b, t), add)
 
 
-@kernel
+@kernel(_nrt=False)
 def pool_gradient(
-    upstream: np.ndarray, slots: np.ndarray, values: np.ndarray, into: np.ndarray, count: int
-) -> np.ndarray:
-    """(U, W), from the gradient of `pool`'s result."""
+    upstream: np.ndarray, slots: np.ndarray, values: np.ndarray, into: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to `out` (U, W), from the gradient of `pool`'s result."""
     _, outputs, width = upstream.shape
-    flat, out = upstream.reshape(-1), np.zeros(count * width, upstream.dtype)
     for b in range(len(slots)):
         if outputs * width == 1:
-            slope = flat[b]
+            slope = upstream[b, 0, 0]
             for t in range(slots.shape[1]):
-                out[uint64(slots[b, t])] += value_of(values, b, t) * slope
+                out[uint64(slots[b, t]), 0] += value_of(values, b, t) * slope
             continue
         for t in range(slots.shape[1]):
             at = (b * outputs + into[t]) * width
-            put(out, slots[b, t] * width, flat, at, width, value_of(values, b, t), True)
-    return out.reshape(count, width)
+            put(out, slots[b, t] * width, upstream, at, width, value_of(values, b, t), True)

@@ -108,20 +108,29 @@ def lane_sum(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), generate
 
 
-# Unsigned offsets spare numba the test for negative indices, which would stop vectorisation.
-
-
 @inlined
 def put(
     target: np.ndarray, to: int, source: np.ndarray, at: int, count: int, scale: float, add: bool
 ) -> None:
     """target[to:][:count] = scale · source[at:][:count], or += with `add`."""
-    if add:
-        for c in range(count):
-            target[uint64(to + c)] += scale * source[uint64(at + c)]
-    else:
-        for c in range(count):
-            target[uint64(to + c)] = scale * source[uint64(at + c)]
+    # LLVM's own loop would leave a row as short as an embedding to scalar code.
+    c = count - count % 8
+    for whole in range(0, c, 8):
+        _put_lanes(target, to + whole, source, at + whole, scale, add, 8)
+    if count & 4:
+        _put_lanes(target, to + c, source, at + c, scale, add, 4)
+    if count & 2:
+        _put_lanes(target, to + c + (count & 4), source, at + c + (count & 4), scale, add, 2)
+    if count & 1:
+        _put_lanes(target, to + count - 1, source, at + count - 1, scale, add, 1)
+
+
+@inlined
+def _put_lanes(
+    target: np.ndarray, to: int, source: np.ndarray, at: int, scale: float, add: bool, lanes: int
+) -> None:
+    before = load(target, to, lanes) if add else splat(target.dtype.type(0), lanes)
+    store(target, to, multiply_add(splat(scale, lanes), load(source, at, lanes), before))
 
 
 @inlined

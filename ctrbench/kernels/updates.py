@@ -40,7 +40,12 @@ def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step
     if runs_kernels(weight):
         operands = map(array, (weight, state, gradient.rows, gradient.values))
         numbers = [rate, spread, step.l2, step.keep, BETA1, 1 - BETA1, BETA2, 1 - BETA2, EPSILON]
-        _update(_parts(weight), *operands, step.rule, np.array(numbers, array(weight).dtype))
+        _update(
+            _parts(weight, gradient.rows),
+            *operands,
+            step.rule,
+            np.array(numbers, array(weight).dtype),
+        )
         return
     # A repeated row gets the same result in each of its places, so the order of writes is moot.
     rows, g = gradient.rows.long(), gradient.values
@@ -63,7 +68,8 @@ def average_rows(
 ) -> None:
     """Bring rows of a moving average from step `as_of` to step `count`; they stood still since."""
     if runs_kernels(weight):
-        _average(_parts(weight), *map(array, (average, as_of, weight, rows)), count, rate)
+        operands = map(array, (average, as_of, weight, rows))
+        _average(_parts(weight, rows), *operands, count, rate)
         return
     rows = rows.long()
     forgotten = -torch.expm1((as_of[rows] - count).to(weight.dtype) * rate)
@@ -71,9 +77,9 @@ def average_rows(
     as_of.index_fill_(0, rows, count)
 
 
-def _parts(weight: Tensor) -> int:
+def _parts(weight: Tensor, rows: Tensor) -> int:
     """Short rows share cache lines, which threads would take from each other at every write."""
-    return shares() if weight.shape[1] >= 8 else 1
+    return shares(reads=len(rows) * (weight.shape[1] // 4)) if weight.shape[1] >= 8 else 1
 
 
 @kernel

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ctrbench.errors import require
 from ctrbench.features import FeatureDict
+from ctrbench.kernels.parallel import shares
 from ctrbench.kernels.rows import RowFinder, RowGradient, pool, pool_gradient
 from ctrbench.kernels.runtime import array, empty, runs_kernels
 
@@ -110,14 +111,17 @@ class _Pool(torch.autograd.Function):
         ctx: Any, weight: Tensor, table: EmbeddingDict, rows: Any, values: Any, into: Any
     ) -> Tensor:
         ctx.batch = table, rows, values, into
-        return torch.from_numpy(pool(array(weight), rows, values, into))
+        out = weight.new_empty(len(rows), into[-1] + 1, weight.shape[1])
+        pool(shares(reads=rows.size), array(weight), rows, values, into, array(out))
+        return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         table, rows, values, into = ctx.batch
         distinct = table.finder.distinct(rows)
-        sums = pool_gradient(array(upstream), distinct.slots, values, into, len(distinct.rows))
-        gradient = RowGradient(torch.from_numpy(distinct.rows), torch.from_numpy(sums))
+        sums = upstream.new_zeros(len(distinct.rows), upstream.shape[2])
+        pool_gradient(array(upstream), distinct.slots, values, into, array(sums))
+        gradient = RowGradient(torch.from_numpy(distinct.rows), sums)
         return table.deliver(gradient), None, None, None, None
 
 

@@ -52,6 +52,10 @@ class FieldAwarePairs(nn.Module):
         return logits, slopes
 
 
+def _parts(weight: Tensor, rows: np.ndarray) -> int:
+    return shares(reads=rows.size * (1 + weight.shape[1] // 16))
+
+
 def _gradient(
     table: EmbeddingDict,
     rows: Any,
@@ -62,7 +66,7 @@ def _gradient(
 ) -> RowGradient:
     weight, distinct = table.weight, table.finder.distinct(rows)
     sums = empty(2 * rows.size, weight.shape[1], dtype=weight.dtype)
-    places = np.full((shares(), len(distinct.rows)), -1, np.int32)
+    places = np.full((_parts(weight, rows), len(distinct.rows)), -1, np.int32)
     batch = array(weight), rows, values, array(table.fields), distinct.slots, distinct.known
     field_pairs.gradient(
         len(places), places, array(sums), *batch, *map(array, (slopes, logits, labels))
@@ -76,8 +80,8 @@ class _Pairs(torch.autograd.Function):
         ctx.batch = table, rows, values
         ctx.save_for_backward(weight)  # so that autograd notices a change before the backward pass
         out = weight.new_empty(len(rows))
-        parts = shares(rows.size * weight.shape[1] * 16)  # each number costs a read from memory
-        field_pairs.scores(parts, array(weight), rows, values, array(table.fields), array(out))
+        batch = array(weight), rows, values, array(table.fields)
+        field_pairs.scores(_parts(weight, rows), *batch, array(out))
         return out
 
     @staticmethod

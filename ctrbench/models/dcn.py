@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from ctrbench.features import FeatureDict
-from ctrbench.layers.cross import CrossNet
-from ctrbench.layers.embedding import EmbeddingDict
-from ctrbench.layers.mlp import DNNLayer
+from ctrbench.layers.cross import MatrixCross, VectorCross
+from ctrbench.models.dnn import DNN
 
 
-class DCN(nn.Module):
-    """A cross network beside a DNN, read by one linear unit."""
+class DCN(DNN):
+    """A cross network beside a DNN."""
 
-    matrix = False
+    cross_class: type[nn.Module] = VectorCross
 
     def __init__(
         self,
@@ -26,23 +24,15 @@ class DCN(nn.Module):
         batch_norm: bool = False,
         init_std: float = 0.01,
     ) -> None:
-        super().__init__()
-        width = len(feature_dict) * embed_dim
-        self.embedding = EmbeddingDict(feature_dict, embed_dim, init_std)
-        self.cross = CrossNet(width, cross_depth, self.matrix)
-        self.dnn = DNNLayer(width, hidden_dim_list, None, dropout, batch_norm)
-        self.output = nn.Linear(width + hidden_dim_list[-1], 1)
-
-    @property
-    def bias(self) -> Tensor:
-        return self.output.bias
+        super().__init__(feature_dict, hidden_dim_list, embed_dim, dropout, batch_norm, init_std)
+        self.cross = self.cross_class(len(feature_dict) * embed_dim, cross_depth)
 
     def forward(self, ids: Tensor, values: Tensor | None = None) -> Tensor:
         x = self.embedding(ids, values).flatten(1)
-        return self.output(torch.cat([self.cross(x), self.dnn(x)], 1))[:, 0]
+        return self.cross(x) + self.dnn(x)[:, 0]
 
 
 class DCNv2(DCN):
     """DCN with a full matrix in each cross layer: the paper's parallel form, without low rank."""
 
-    matrix = True
+    cross_class = MatrixCross

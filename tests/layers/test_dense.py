@@ -39,3 +39,13 @@ def test_a_relu_does_not_hide_divergence(path):
 def test_an_input_of_another_width_is_refused():
     with pytest.raises(ValueError, match="rows × 2"):
         DNNLayer(2, [4])(torch.zeros(3, 5))
+
+
+def test_dropout_under_bf16_keeps_the_mean_and_masks_the_gradient():
+    x, weight, bias = torch.ones(2000, 1), torch.ones(50, 1), torch.ones(50, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        out = dense(x, weight, bias, True, 0.5)
+    assert out.unique().tolist() == [0, 4]
+    assert out.float().mean().item() == pytest.approx(2, abs=0.03)
+    out.sum().backward()
+    torch.testing.assert_close(bias.grad, 2.0 * (out > 0).sum(0), rtol=0.01, atol=0)
