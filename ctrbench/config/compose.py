@@ -18,14 +18,13 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from ctrbench.config import GROUPS, OWN
 from ctrbench.config.model import model_settings
-from ctrbench.config.source import LITERAL, config_loader, escaped
+from ctrbench.config.source import HYDRA_KEYS, LITERAL, config_loader, escaped, no_effect
 from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
 from ctrbench.config.words import parse, quote
 from ctrbench.errors import UserError
 from ctrbench.extras import not_installed
 from ctrbench.settings import Settings
 
-_HYDRA_KEYS = re.compile(r"hydra[./](launcher|sweeper)\b.*|hydra\.(mode|searchpath)")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 
 
@@ -105,11 +104,8 @@ class Configs:
         override = parse(word)
         key = override.key_or_group
         if override.is_hydra_override():
-            if not _HYDRA_KEYS.fullmatch(key):
-                raise UserError(
-                    f"{key} has no effect here; outputs=FOLDER chooses where runs go, and "
-                    "hydra/launcher and hydra/sweeper how a sweep runs"
-                )
+            if re.sub(r"hydra[./](\w*).*", r"\1", key) not in HYDRA_KEYS:
+                raise no_effect(key)
             return override.input_line
         if key in GROUPS:
             if override.value() is None and key != "experiment":

@@ -21,6 +21,7 @@ from ctrbench.errors import UserError
 
 LITERAL = ("data", "init_from", "outputs")
 """The sections that hold paths, column names and cell values: nothing in them is interpreted."""
+HYDRA_KEYS = ("launcher", "sweeper", "mode", "searchpath")  # the rest would be ignored
 
 
 def config_loader(own: Path | None) -> ConfigLoaderImpl:
@@ -70,12 +71,22 @@ class LiteralSource(FileConfigSource):
         # Most Hydra projects have such a file, and it would take the place of ours.
         if config_path.removesuffix(".yaml") == "config":
             _require_our_groups(config, path)
+        for key in OmegaConf.select(config, "hydra") or ():
+            if key not in HYDRA_KEYS:
+                raise no_effect(f"hydra.{key} in {path}")
         return ConfigResult(
             config=config,
             path=self.full_path(),
             provider=self.provider,
             header=self._get_header_dict(text),
         )
+
+
+def no_effect(key: str) -> UserError:
+    return UserError(
+        f"{key} has no effect here; outputs=FOLDER chooses where runs go, and "
+        "hydra/launcher and hydra/sweeper how a sweep runs"
+    )
 
 
 def _require_our_groups(config: Any, path: Path) -> None:

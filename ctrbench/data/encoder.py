@@ -1,7 +1,8 @@
 """The one way from raw rows to a model's input, for training and for scoring alike."""
 
 import json
-from copy import deepcopy
+from collections.abc import Iterable
+from copy import copy, deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -100,6 +101,16 @@ class Encoder:
             return ids, None
         values = [np.ones(p.ids.shape, np.float32) if p.values is None else p.values for p in parts]
         return ids, np.concatenate(values)
+
+    def with_room(self, chunks: Iterable[Chunk]) -> Self:
+        """A copy whose multi-valued fields have enough token columns for these rows too."""
+        roomy = copy(self)
+        if any(isinstance(field, MultiField) for field in self.fields):
+            for chunk in chunks:
+                roomy._fields = [
+                    f.with_room(chunk) if isinstance(f, MultiField) else f for f in roomy.fields
+                ]
+        return roomy
 
     def encode(self, chunk: Chunk) -> EncodedRows:
         parts = {field.name: chunk.read(field.column, field.encode) for field in self.fields}

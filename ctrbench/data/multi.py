@@ -1,13 +1,15 @@
 """Fields with several tokens in a cell: separated text, lists, and maps from token to value."""
 
 import logging
+from copy import copy
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctrbench.data.cells import LIST_SEPARATOR, BadCell, as_text, is_list, list_items, matches
-from ctrbench.data.chunks import TrainingRows
+from ctrbench.data.chunks import Chunk, TrainingRows
 from ctrbench.data.fields import Encoded, Field, Tokens
 from ctrbench.data.schema import MAX_CELL_VALUES
 from ctrbench.features import UNKNOWN
@@ -37,11 +39,20 @@ class MultiField(Field):
         # Held-out rows give no token, but they get room, so that none of their cells is cut.
         for chunk in rows.chunks:
             tokens, values = chunk.read(self.column, self._items)
-            longest = int(np.bincount(np.asarray(tokens.rows)).max(initial=longest))
+            longest = max(longest, _longest(tokens))
             self.state["valued"] |= values is not None and bool((values != 1).any())
         width = max(self.width, min(longest, self.settings.max_values))
         self.state |= {"longest": longest, "width": width}
         super().fit(rows)
+
+    def with_room(self, chunk: Chunk) -> Self:
+        """This field, or a wider copy where a cell is longer than any that it was fitted on."""
+        width = min(_longest(chunk.read(self.column, self.tokens)), self.settings.max_values)
+        if width <= self.width:
+            return self
+        wider = copy(self)
+        wider.state = self.state | {"width": width}
+        return wider
 
     def tokens(self, array: pa.Array) -> Tokens:
         return self._items(array)[0]
@@ -87,6 +98,10 @@ class MultiField(Field):
         filled = found != 0
         tokens = Tokens(text.filter(pa.array(filled)), found[filled], rows[filled])
         return tokens, None if values is None else values[filled]
+
+
+def _longest(tokens: Tokens) -> int:
+    return int(np.bincount(np.asarray(tokens.rows)).max(initial=1))
 
 
 def _split(text: pa.StringArray, separator: str) -> pa.ListArray:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from ctrbench.data.cells import as_text, keys
+from ctrbench.data.cells import BadCell, as_text, keys
 from ctrbench.data.chunks import TrainingRows
 from ctrbench.data.fields import DerivedField, Encoded, Field, Tokens
 from ctrbench.data.numbers import decimal_mark, numbers, present
@@ -173,7 +173,9 @@ class LinearField(NumberField):
         return 0 if self.settings.merge_missing else self.first_token_id
 
     def encode(self, array: pa.Array) -> Encoded:
-        values = np.clip(self.read(array), -1e30, 1e30)
+        values = self.read(array)
+        if (huge := np.abs(values) > 1e30).any():
+            raise BadCell(huge.argmax(), "is beyond ±1e30; use another data.numeric_encoding")
         absent = np.isnan(values)
         ids = np.where(absent, self.missing_id, self._id).astype(np.int32)
         values[absent] = 0 if self.settings.merge_missing else 1

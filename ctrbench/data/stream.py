@@ -12,6 +12,7 @@ from ctrbench.data.encoder import Encoder
 from ctrbench.data.paths import shards
 from ctrbench.data.readers import read_chunks
 from ctrbench.data.targets import Targets
+from ctrbench.features import FeatureDict
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,23 @@ class EncodedChunk:
     labels: np.ndarray | None = None
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    feature_dict: FeatureDict | None = None  # that the ids follow
 
     def __len__(self) -> int:
         return len(self.ids)
 
 
 def encoded_chunks(
-    encoder: Encoder, path: str | Path, labelled: bool, keep: Sequence[str] = ()
+    encoder: Encoder,
+    path: str | Path,
+    labelled: bool,
+    keep: Sequence[str] = (),
+    widen: bool = False,
 ) -> Iterator[EncodedChunk]:
     """One row for each row of a file, folder or glob, in order. Its columns may be in any order.
 
     With `labelled`, the label is needed, and so are the weight and group that training had.
+    With `widen`, multi-valued fields gain token columns as longer cells come.
     """
     settings = encoder.settings
     label, targets = settings.label or "label", Targets(settings)
@@ -42,7 +49,10 @@ def encoded_chunks(
             chunk = chunk.without_blank_rows(label)
         kept = {name: as_text(chunk[name]) for name in keep}
         found = targets(chunk) if labelled else {}
+        encoder = encoder.with_room([chunk]) if widen else encoder
         rows = encoder.encode(chunk)
         if chunk.rows:
             unseen = {name: int(np.count_nonzero(own)) for name, own in rows.unseen.items()}
-            yield EncodedChunk(rows.ids, rows.values, unseen, kept, **found)
+            yield EncodedChunk(
+                rows.ids, rows.values, unseen, kept, **found, feature_dict=encoder.feature_dict
+            )

@@ -40,6 +40,8 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
         sweep = SweepFolder.create(plan.outputs(), plan.typed_words, trials)
     else:
         _require_known_models(sweep)
+        if not sweep.jobs and not adds_jobs:
+            raise UserError(f"{sweep.path} ended before it had any job; run the sweep again")
     on_folder(sweep)
 
     with sweep.claimed():

@@ -95,7 +95,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) != 2:
             raise UserError(f"y needs exactly two classes, and has {len(classes):,}")
         data = from_frame(settings.data, frame, labels, sample_weight)
-        self.model_ = TrainedModel(data.encoder, experiment.train(settings, data).eval())
+        module = experiment.train(settings, data).eval()
+        self.model_ = TrainedModel(data.encoder, module, settings.model)
         self.classes_, self.n_features_in_ = classes, frame.shape[1]
         self.feature_names_in_ = np.array(list(map(str, frame.columns)), object)
         return self

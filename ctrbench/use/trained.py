@@ -13,10 +13,12 @@ from torch import nn
 from ctrbench.arrays import probabilities
 from ctrbench.config.model import model_settings, target_of
 from ctrbench.config.trust import known_model, saved_model
+from ctrbench.data.chunks import frame_chunks
 from ctrbench.data.encoder import Encoder
 from ctrbench.data.stream import EncodedChunk, encoded_chunks
 from ctrbench.data.threads import in_background
 from ctrbench.errors import UserError
+from ctrbench.features import FeatureDict
 from ctrbench.kernels.runtime import tuned
 from ctrbench.models.build import build_model
 from ctrbench.results.folder import RunFolder
@@ -31,7 +33,9 @@ if TYPE_CHECKING:
 class TrainedModel:
     encoder: Encoder
     module: nn.Module  # takes what `encoder.transform` gives, and returns logits
+    settings: Mapping[str, Any]  # that build the module
     folder: RunFolder | None = None
+    _widened: tuple[FeatureDict, nn.Module] | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self.module).__name__} on {len(self.encoder.fields)} fields>"
@@ -43,11 +47,14 @@ class TrainedModel:
     def logits(self, frame: "pd.DataFrame") -> np.ndarray:
         if not hasattr(frame, "iloc") or frame.ndim != 2:
             raise UserError(f"rows are given as a pandas DataFrame, not {type(frame).__name__}")
-        return self.score(*self.encoder.transform(frame))
+        encoder = self.encoder.with_room(frame_chunks(frame))
+        return self.score(*encoder.transform(frame), encoder.feature_dict)
 
-    def score(self, ids: np.ndarray, values: np.ndarray | None) -> np.ndarray:
-        """The logits of encoded rows."""
-        logits = scoring.logits(self.module, ids, values)
+    def score(
+        self, ids: np.ndarray, values: np.ndarray | None, features: FeatureDict | None = None
+    ) -> np.ndarray:
+        """The logits of encoded rows. `features` may have more token columns than training had."""
+        logits = scoring.logits(self._module_for(features), ids, values)
         if not np.isfinite(logits).all():
             raise UserError(
                 "a row's score is not a finite number; look for a value far beyond those in the "
@@ -60,8 +67,19 @@ class TrainedModel:
     ) -> Iterator[tuple[EncodedChunk, np.ndarray]]:
         """A raw file's rows with their logits. The next are read while these are scored."""
         with tuned(torch.get_num_threads()):
-            for chunk in in_background(encoded_chunks(self.encoder, path, labelled, keep), ahead=2):
-                yield chunk, self.score(chunk.ids, chunk.values)
+            chunks = encoded_chunks(self.encoder, path, labelled, keep, widen=True)
+            for chunk in in_background(chunks, ahead=2):
+                yield chunk, self.score(chunk.ids, chunk.values, chunk.feature_dict)
+
+    def _module_for(self, features: FeatureDict | None) -> nn.Module:
+        if features is None or features == self.encoder.feature_dict:
+            return self.module
+        widened = self._widened
+        if widened is None or widened[0] != features:
+            module = _built(self.settings, features)
+            module.load_state_dict(self.module.state_dict(), assign=True)
+            self._widened = widened = features, module.to(next(self.module.parameters()).device)
+        return widened[1]
 
     def read_files_with(self, options: Mapping[str, Any]) -> None:
         """Change how files are read, for one that is written otherwise than the training rows."""
@@ -100,7 +118,11 @@ def load(
         size = sum(p.nbytes for p in build_model(settings, encoder.feature_dict).parameters())
     if folder.weights.is_file() and folder.weights.stat().st_size < size:
         raise UserError(f"{folder.weights} is cut short, or is not of the model in config.yaml")
-    with torch.random.fork_rng(devices=[]):
-        module = build_model(settings, encoder.feature_dict)
+    module = _built(settings, encoder.feature_dict)
     checkpoint.load_into(module.state_dict(), folder.weights)
-    return TrainedModel(encoder, module.to(where).eval(), folder)
+    return TrainedModel(encoder, module.to(where).eval(), settings, folder)
+
+
+def _built(settings: Mapping[str, Any], features: FeatureDict) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        return build_model(settings, features)

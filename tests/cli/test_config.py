@@ -196,6 +196,11 @@ def test_another_projects_config_is_named_and_a_copy_of_ours_wins(settings, refu
     assert settings()["seed"] == 7
 
 
+def test_hydras_own_folders_are_refused_in_a_file_too(refusal):
+    write("conf/experiment/mine.yaml", "# @package _global_\nhydra: {run: {dir: elsewhere}}")
+    assert "hydra.run in" in refusal("experiment=mine")
+
+
 def test_own_model_is_typed_from_its_constructor(settings, refusal, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     write("typed_models.py", OWN_MODEL)

@@ -266,6 +266,11 @@ def test_bars_buckets_merge_missing_zero_and_rare():
     assert encoder.feature_dict["x"]["vocab_size"] == 5  # four tokens and one row for all else
 
 
+def test_a_linear_field_refuses_infinity():
+    with pytest.raises(UserError, match="beyond ±1e30"):
+        encode([0.25, np.inf], None, "numeric", numeric_encoding="linear")
+
+
 def test_bars_linear_fields_are_a_value_times_one_vector():
     ids, values = encode(
         [0.25, None], None, "numeric", numeric_encoding="linear", merge_missing=True

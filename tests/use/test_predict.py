@@ -173,3 +173,20 @@ def test_unlabelled_competition_files_score_as_they_are(
     assert result.status == 0, result.err
     lines = (real_data / new_file).read_text().splitlines()
     assert len(pd.read_csv("scores.csv")) == len(lines) - lines[0].startswith("id,")
+
+
+@pytest.mark.parametrize("model", ["ffm", "xdeepfm"])
+def test_a_cell_longer_than_any_in_training_counts_whole(command, model):
+    rows = [f"{'ab'[n % 2]}^{'cd'[n % 3 % 2]},s{n % 5},{n % 2}" for n in range(300)]
+    Path("log.csv").write_text("\n".join(["tags,site,click", *rows]))
+    words = "data=table", "data.path=log.csv", "data.label=click", "data.multi=[tags]"
+    command(f"model={model}", *words, "trainer.epochs=2")
+    (run,) = Path("outputs").iterdir()
+    new = pd.DataFrame({"tags": ["a^b", "a^a^b^b", "b^b^b^a^a^a", "b^b"], "site": "s1"})
+    new.to_csv("new.csv", index=False)
+    assert command("predict", run, "new.csv", "--out", "scores.csv").status == 0
+    trained = ctrbench.load(run)
+    pooled, one_tag = trained.predict(new.iloc[[0, 3]])
+    assert abs(pooled - one_tag) > 0.01
+    for scores in (trained.predict(new), pd.read_csv("scores.csv").probability):
+        assert list(scores) == pytest.approx([pooled] * 3 + [one_tag], abs=1e-6)
