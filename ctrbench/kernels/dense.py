@@ -25,7 +25,8 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool, dropout: float) -
         out = functional.linear(x, weight / (1 - dropout), bias / (1 - dropout))
         _drop(array(out.view(torch.int16)).ravel(), float(dropout), int(torch.randint(2**32, ())))
         return out.relu_()
-    if runs_kernels(x) and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
+    is_wide = x.ndim == 2 and (relu or len(weight) > 1)  # one output would leave the lanes empty
+    if runs_kernels(x) and is_wide and not torch.is_autocast_enabled("cpu"):
         if x.shape[1] != weight.shape[1] or x.dtype != weight.dtype:
             raise ValueError(f"the input must be rows × {weight.shape[1]} of {weight.dtype}")
         return _Dense.apply(x, weight, bias, relu, dropout)

@@ -92,7 +92,7 @@ class CompressedInteractionNet(nn.Module):
     def _folded_share(self, x: Tensor, maps: Tensor, readouts: tuple[Tensor, ...]) -> Tensor:
         """What the folded layers add to one output at each position, given the maps they read."""
         last, u = cast(CINLayer, self.layers[-1]), readouts[-1]
-        a = torch.einsum("o,oih->hi", u, last.weight)
+        a = _read_through(u, last.weight).T
         share = 0 if last.bias is None else u @ last.bias
         if self.folded == 1:
             return share + _row_dots(maps, linear(x, a))
@@ -101,11 +101,16 @@ class CompressedInteractionNet(nn.Module):
         before, u = cast(CINLayer, self.layers[-2]), readouts[-2]
         a = pad(a, (0, 0, 0, len(before.weight) - len(a)))
         u = pad(u, (len(before.weight) - len(u), 0))
-        q = _onto_distinct_products(torch.einsum("oih,oj->hij", before.weight, a))
-        through = outer_linear(q, x).addmm(x, torch.einsum("o,oih->ih", u, before.weight))
+        q = _onto_distinct_products(_read_through(a.T, before.weight).permute(2, 1, 0))
+        through = outer_linear(q, x).addmm(x, _read_through(u, before.weight))
         if before.bias is not None:
             share = share + x @ (before.bias @ a) + before.bias @ u
         return share + _row_dots(maps, through)
+
+
+def _read_through(readout: Tensor, weight: Tensor) -> Tensor:
+    """Σ_o readout[…, o]·weight[o, i, h]. `einsum` would first copy the weight."""
+    return (readout @ weight.flatten(1)).unflatten(-1, weight.shape[1:])
 
 
 def _onto_distinct_products(weight: Tensor) -> Tensor:
