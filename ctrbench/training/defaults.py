@@ -18,16 +18,18 @@ _LR = {"adam": 1e-3, "adamw": 1e-3, "adagrad": 0.02, "sgd": 0.1}
 def resolve(
     model: str, rows: int, fields: int, optimizer: OptimizerSettings, trainer: TrainerSettings
 ) -> tuple[OptimizerSettings, TrainerSettings]:
-    trainer = _trainer(model, rows, trainer)
+    trainer = _trainer(model, rows, fields, trainer)
     return _optimizer(model, rows, fields, trainer.batch_size or 1, optimizer), trainer
 
 
-def _trainer(model: str, rows: int, given: TrainerSettings) -> TrainerSettings:
-    largest = 8192 if model in _ALL_TABLES else 4096
+def _trainer(model: str, rows: int, fields: int, given: TrainerSettings) -> TrainerSettings:
+    # A table model's step is so cheap that longer ones pay, while their gradients fit in memory.
+    is_cheap = model in _ALL_TABLES and rows >= 200_000 and fields <= 50
+    steps, largest = (64, 16384) if is_cheap else (128, 4096)
     return _filled(
         given,
         epochs=30,
-        batch_size=2 ** round(math.log2(min(max(rows / 128, 32), largest))),
+        batch_size=2 ** round(math.log2(min(max(rows / steps, 32), largest))),
         evals_per_epoch=2 if rows < 5_000_000 else 4,
         patience=4,
         average=0.4 if rows < 200_000 else 0.0 if model in _ALL_TABLES else 0.2,
