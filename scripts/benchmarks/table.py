@@ -9,20 +9,7 @@ HEAD = """\
 | Workload | ctrbench | Against | Its figure | Ratio | Validation logloss | Peak memory, MB \
 | Share of the machine | Rounds |
 |:--|--:|:--|--:|--:|--:|--:|:--|--:|"""
-NOTES = """\
-Sides take turns, and each figure is the best of its rounds. A ratio above 1 means that ctrbench's \
-column is the faster. Pairs of values are ctrbench's, then the other's; a dash is not measured.
-
-ctrbench's rate is `train_rows_per_s` of the real command with `data.min_count=10` and its own \
-encoding of numbers. Peers get the same rows and split, already encoded, with numbers in log² \
-buckets, and run at the better of one thread and all. FuxiCTR runs with glibc told to keep freed \
-memory, and is timed on a few bare steps (no loader, L2 or clipping) after a warm-up, so it has a \
-logloss only where it ran a whole epoch. Logloss is that of the last evaluation. \
-Lines that give no number of rows use a fifth of `--rows` if they vary a shape, an optimizer or a \
-model. For prepare, our peak memory is that of a whole run of `model=lr`.
-
-The share of matrix products counts those that ctrbench performs, after folding. The share of \
-memory counts one read and one write of each row's vectors, some of which the caches serve."""
+NOTES = "docs/speed.md gives the method, and what each column means."
 
 
 @dataclass
