@@ -5,16 +5,16 @@ from typing import Any
 
 # Imported on first use, so that `--help` and `compare` do not wait for torch.
 _HOMES = {
-    "CTRClassifier": "use.estimator",
+    "CTRClassifier": "estimator",
     "CompressedInteractionNet": "layers.cin",
     "DNNLayer": "layers.mlp",
     "EmbeddingDict": "layers.embedding",
-    "Encoder": "data.encoder",
+    "Encoder": "data.encode.encoder",
     "FFM": "models.ffm",
     "LR": "models.lr",
     "UserError": "errors",
-    "compare": "results.comparison",
-    "load": "use.trained",
+    "compare": "report.comparison",
+    "load": "inference.trained",
     "xDeepFM": "models.xdeepfm",
 }
 __all__ = list(_HOMES)

@@ -11,18 +11,17 @@ from typing import Any
 import torch
 from torch import nn
 
-from ctrbench import assembly
+from ctrbench.config.schema import Settings, from_dict
 from ctrbench.data.dataset import Dataset, prepare
-from ctrbench.data.encoder import Encoder
+from ctrbench.data.encode.encoder import Encoder
 from ctrbench.errors import IdOutOfRange, RunError, UserError
 from ctrbench.kernels.runtime import tuned
-from ctrbench.results.folder import RunFolder
-from ctrbench.settings import Settings, from_dict
-from ctrbench.training import board, checkpoint, ranks
+from ctrbench.metrics import metrics
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training import checkpoint, distributed, setup, tensorboard
 from ctrbench.training.devices import choose_device
-from ctrbench.training.metrics import metrics
-from ctrbench.training.ranks import Ranks
-from ctrbench.training.trainer import Trainer
+from ctrbench.training.distributed import Ranks
+from ctrbench.training.loop import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 def check(settings: Settings) -> None:
     """Refuse all that can be refused before any data is read."""
     settings.data.check()
-    assembly.check_training(settings)
+    setup.check_training(settings)
 
 
 def run(
@@ -44,8 +43,8 @@ def run(
     started = time.perf_counter()
     dataset = _data(settings)
     prepare_s = time.perf_counter() - started
-    settings = assembly.resolved(settings, dataset)
-    with ranks.joined(choose_device(settings.device)) as team:
+    settings = setup.resolved(settings, dataset)
+    with distributed.joined(choose_device(settings.device)) as team:
         _check_same_data(team, dataset)
         if team.rank:
             _follow(settings, dataset, team)
@@ -76,8 +75,8 @@ def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | N
     dataset = _data(settings)
     if dataset.fingerprint != folder.result.get("fingerprints", {}).get("data"):
         raise UserError(f"the data has changed since {folder.path} began; start a new run")
-    settings = assembly.resolved(settings, dataset)
-    with ranks.joined(choose_device(settings.device)) as team:
+    settings = setup.resolved(settings, dataset)
+    with distributed.joined(choose_device(settings.device)) as team:
         if team.rank:
             _follow(settings, dataset, team, folder.checkpoint)
             return None
@@ -89,8 +88,8 @@ def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | N
 
 def train(settings: Settings, dataset: Dataset) -> nn.Module:
     """The fitted model alone: no file is written."""
-    assembly.check_training(settings)
-    with _trainer(assembly.resolved(settings, dataset), dataset, Ranks()) as trainer:
+    setup.check_training(settings)
+    with _trainer(setup.resolved(settings, dataset), dataset, Ranks()) as trainer:
         trainer.fit()
     return trainer.model
 
@@ -112,7 +111,7 @@ def _trainer(settings: Settings, dataset: Dataset, team: Ranks) -> Iterator[Trai
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads or 1):
         try:
-            yield assembly.new_trainer(settings, dataset, team)
+            yield setup.new_trainer(settings, dataset, team)
         except IdOutOfRange as error:
             raise RunError(
                 f"the cached data is damaged ({error}); run `ctrbench cache clear`, then try again"
@@ -132,7 +131,9 @@ def _lead(settings: Settings, dataset: Dataset, team: Ranks, folder: RunFolder) 
             trainer.save(folder.checkpoint)
             folder.write_history(trainer.progress.history)
             if settings.trainer.tensorboard:
-                board.write_evaluation(folder.path / "tensorboard", trainer.progress.history[-1])
+                tensorboard.write_evaluation(
+                    folder.path / "tensorboard", trainer.progress.history[-1]
+                )
 
         trainer.fit(record_evaluation)
         _conclude(trainer, dataset, folder)

@@ -18,12 +18,12 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
 from ctrbench import experiment
+from ctrbench.comparison.statistics import METRICS, Family, Sample, difference
 from ctrbench.config.compose import Configs
+from ctrbench.config.schema import Settings
 from ctrbench.data.dataset import Dataset, prepare
 from ctrbench.data.schema import DataSettings
-from ctrbench.results.statistics import METRICS, Family, Sample, difference
-from ctrbench.settings import Settings
-from ctrbench.training.metrics import metrics
+from ctrbench.metrics import metrics
 
 ADULT = (
     "age,workclass,fnlwgt,education,education_num,marital_status,occupation,relationship,race,sex,"

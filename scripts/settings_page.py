@@ -8,11 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ctrbench.comparison.variants import written
 from ctrbench.config import PACKAGED
 from ctrbench.config.compose import Configs
-from ctrbench.data.sizes import follow_size
-from ctrbench.results.pooling import written
-from ctrbench.settings import Settings
+from ctrbench.config.schema import Settings
+from ctrbench.data.settings import follow_size
 from ctrbench.training import defaults
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from ctrbench.cli.parser import parse
 from ctrbench.errors import RunError, UserError
-from ctrbench.results.process import sigterm_as_interrupt
+from ctrbench.runs.process import sigterm_as_interrupt
 
 
 def main(argv: Sequence[str] | None = None) -> int:

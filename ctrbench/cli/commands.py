@@ -14,7 +14,7 @@ import ctrbench
 from ctrbench.errors import UserError
 
 if TYPE_CHECKING:
-    from ctrbench.use.trained import TrainedModel
+    from ctrbench.inference.trained import TrainedModel
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +38,14 @@ def compare(
     paths: list[Path], format: str, baseline: str | None, html: Path | None, metric: str
 ) -> None:
     """Rank runs, and say which differences are real."""
-    from ctrbench.results.comparison import render
+    from ctrbench.report.comparison import render
 
     print(render(paths, format, baseline, html, metric))
 
 
 def inspect(words: list[str], save: str | None) -> None:
     """Describe a data set, look for leaks, and print its schema."""
-    from ctrbench.cli.inspecting import inspect
+    from ctrbench.cli.inspection import inspect
 
     inspect(words, save)
 
@@ -55,8 +55,8 @@ def predict(
 ) -> None:
     """Write a click probability for each row of a file."""
     _let_idle_threads_sleep()
-    from ctrbench.results import text
-    from ctrbench.use.predict import predict
+    from ctrbench.inference.predict import predict
+    from ctrbench.report import text
 
     unseen = predict(_opened(run, device, reading), file, out, keep)
     print(f"Scored {text.plural(unseen.rows, 'row')} into {out}", unseen.report(), sep="\n")
@@ -67,7 +67,7 @@ def evaluate(
 ) -> None:
     """Measure a run on a labelled file, overall and by slice."""
     _let_idle_threads_sleep()
-    from ctrbench.use.evaluate import evaluate, table
+    from ctrbench.inference.evaluate import evaluate, table
 
     found = evaluate(_opened(run, device, reading), file, by)
     print(_json(found) if format == "json" else table(found))
@@ -84,9 +84,9 @@ def importance(
     reading: list[str],
 ) -> None:
     """Rank the fields by how much a run depends on them."""
-    from ctrbench.use import importance_report as report
-    from ctrbench.use.importance import importance
-    from ctrbench.use.output import writable
+    from ctrbench.inference.importance import importance
+    from ctrbench.inference.output import writable
+    from ctrbench.report import importance as report
 
     if reading and not file:
         raise UserError(f"{reading[0]} says how to read a FILE; name one, or drop it")
@@ -101,7 +101,7 @@ def importance(
 
 def export(run: Path, onnx: Path) -> None:
     """Write a run's model as ONNX, with its encoder beside it."""
-    from ctrbench.use.export import encoder_folder, export_onnx
+    from ctrbench.inference.export import encoder_folder, export_onnx
 
     difference = export_onnx(_opened(run, "cpu", []), onnx)
     print(f"Wrote {onnx}; under onnxruntime its scores differ by at most {difference:.1e}")
@@ -124,8 +124,8 @@ def download(name: str) -> None:
 
 def cache(action: str) -> None:
     """List or clear the encoded data sets."""
-    from ctrbench.data import cache
-    from ctrbench.results import text
+    from ctrbench.data.prepare import cache
+    from ctrbench.report import text
 
     if action == "clear":
         print(f"Freed {cache.clear() / 2**20:,.1f} MB in {cache.root()}")
@@ -148,11 +148,11 @@ def _let_idle_threads_sleep() -> None:
 
 
 def _opened(run: Path, device: str, reading: list[str]) -> "TrainedModel":
-    from ctrbench.use.trained import load
+    from ctrbench.inference.trained import load
 
     model = load(run, device=device)
     if reading:
-        from ctrbench.config.words import reading_options
+        from ctrbench.config.overrides import reading_options
 
         model.read_files_with(reading_options(reading))
     return model

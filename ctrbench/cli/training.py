@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
+from ctrbench.config.allowed_models import require_known_model
 from ctrbench.config.compose import Configs
-from ctrbench.config.trust import require_known_model
-from ctrbench.config.words import refuse_sweep
+from ctrbench.config.overrides import refuse_sweep
 from ctrbench.errors import UserError
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.plan import Plan
 
@@ -73,18 +73,18 @@ def _run(configs: Configs, words: list[str]) -> None:
 
 
 def _sweep(plan: Plan, folder: SweepFolder | None) -> None:
-    from ctrbench.sweep import story
+    from ctrbench.sweep import run
 
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise UserError(
             "torchrun spreads one run; for a sweep use hydra/launcher=parallel or slurm"
         )
     with _resumable() as note:
-        story.run(plan, folder, on_folder=note)
+        run.run(plan, folder, on_folder=note)
 
 
 def _show(folder: RunFolder | None) -> None:
-    from ctrbench.results.summary import summary
+    from ctrbench.report.summary import summary
 
     if folder and os.environ.get("RANK", "0") == "0":
         print(summary(folder))

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from ctrbench import conf
-
 GROUPS = ("data", "model", "optimizer", "trainer", "experiment")
-PACKAGED = Path(conf.__file__).parent
+PACKAGED = Path(__file__).parents[1] / "conf"
 OWN = Path("conf")
 """The user's configs, in the working folder. They add to the packaged ones and win over them."""

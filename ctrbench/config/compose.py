@@ -18,12 +18,12 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from ctrbench.config import GROUPS, OWN
 from ctrbench.config.model import model_settings
+from ctrbench.config.overrides import parse, quote
+from ctrbench.config.schema import Settings
 from ctrbench.config.source import HYDRA_KEYS, LITERAL, config_loader, escaped, no_effect
-from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
-from ctrbench.config.words import parse, quote
+from ctrbench.config.validation import UnknownSetting, arguments, parameters, suggestion, typed
 from ctrbench.errors import UserError
 from ctrbench.extras import not_installed
-from ctrbench.settings import Settings
 
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
 

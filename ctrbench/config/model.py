@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ctrbench.config.typed import UnknownSetting, arguments, parameters, suggestion, typed
+from ctrbench.config.validation import UnknownSetting, arguments, parameters, suggestion, typed
 from ctrbench.errors import UserError, require
 
 CIN_LIST = "H_size_list"

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrbench.data import cache
-from ctrbench.data.build import build, split_of
 from ctrbench.data.chunks import frame_chunks, listed
-from ctrbench.data.encoder import Encoder
-from ctrbench.data.partition import SPLITS, TEST, TRAIN, VALID
-from ctrbench.data.paths import absolute, shards, training_shards
-from ctrbench.data.readers import read_chunks
+from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.prepare import cache
+from ctrbench.data.prepare.build import build, split_of
+from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
+from ctrbench.data.prepare.storage import InMemory, OnDisk, mapped_arrays
+from ctrbench.data.read.files import read_chunks
+from ctrbench.data.read.paths import absolute, shards, training_shards
+from ctrbench.data.rows import Split
 from ctrbench.data.schema import ROLES, SYNTHETIC, DataSettings
-from ctrbench.data.split import Split
-from ctrbench.data.storage import InMemory, OnDisk, mapped_arrays
 from ctrbench.data.synthetic import SAMPLE_ROWS, write_criteo
 from ctrbench.errors import UserError
 

@@ -12,11 +12,11 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from ctrbench.comparison.variants import written
 from ctrbench.config.compose import Job
 from ctrbench.errors import UserError
 from ctrbench.files import atomic, write_json
-from ctrbench.results.folder import RunFolder
-from ctrbench.results.pooling import written
+from ctrbench.runs.folder import RunFolder
 
 FORMAT = 1
 PLAN = "sweep.json"

@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from ctrbench import experiment
 from ctrbench.config.model import allow_own_modules
-from ctrbench.results.folder import RunFolder
-from ctrbench.settings import from_dict
+from ctrbench.config.schema import from_dict
+from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 
 SETTLED = ("done", "diverged", "running")

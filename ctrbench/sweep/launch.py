@@ -12,7 +12,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
 from ctrbench.config.source import escaped
-from ctrbench.sweep import news
+from ctrbench.sweep import progress
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED, Worker, run_job
 from ctrbench.sweep.plan import Plan
@@ -42,12 +42,12 @@ class Launcher:
         todo = [n for n in dict.fromkeys(numbers) if self.sweep.status_of(n) not in SETTLED]
         if self.kind == "basic":
             for number in todo:
-                log.info("\n%s", news.title(self.sweep, number))
+                log.info("\n%s", progress.title(self.sweep, number))
                 run_job(self.sweep, number)
-                news.tell(self.sweep, number)
+                progress.tell(self.sweep, number)
         elif todo:
             workers = self._workers(at_once)
-            with news.watching(self.sweep, todo):
+            with progress.watching(self.sweep, todo):
                 # submitit's local executor starts all that it is given at the same moment.
                 size = workers if self.kind == "local" else len(todo)
                 for start in range(0, len(todo), size):

@@ -12,10 +12,10 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from ctrbench.config.compose import Configs, Job
-from ctrbench.config.typed import UnknownSetting
-from ctrbench.config.words import choices, parse
+from ctrbench.config.overrides import choices, parse
+from ctrbench.config.schema import Settings
+from ctrbench.config.validation import UnknownSetting
 from ctrbench.errors import UserError
-from ctrbench.settings import Settings
 
 MAX_JOBS = 10_000
 _MAX_CAUSES = 10

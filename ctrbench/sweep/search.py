@@ -11,7 +11,7 @@ from ctrbench.config.compose import Job
 from ctrbench.errors import UserError, require
 from ctrbench.sweep.launch import Launcher
 from ctrbench.sweep.plan import Plan
-from ctrbench.training.trainer import merit
+from ctrbench.training.loop import merit
 
 
 def check(plan: Plan, sample: Job) -> None:

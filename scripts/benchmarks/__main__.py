@@ -9,7 +9,7 @@ from platformdirs import user_cache_path
 from benchmarks import commands, training
 from benchmarks.bench import Bench
 from benchmarks.table import HEAD, NOTES
-from ctrbench.results import machine
+from ctrbench.runs import machine
 
 MAIN = [training.small, training.paper, training.ffm, commands.prepare]
 GRID = [training.fields, training.dims, training.depths, training.optimizers, training.models]

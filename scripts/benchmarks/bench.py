@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from benchmarks.table import OURS, Figure, print_rows
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 CTRBENCH = Path(sys.executable).with_name("ctrbench")
 DRIVERS = Path(__file__).with_name("drivers")

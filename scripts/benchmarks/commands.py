@@ -7,7 +7,7 @@ from benchmarks import inputs, peers
 from benchmarks.bench import CTRBENCH, Bench
 from benchmarks.table import Figure
 from benchmarks.training import FFM, PAPER, SMALL
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 FFM_EPOCH = ["model=ffm", "model.embed_dim=4", "trainer.epochs=1"]
 

@@ -17,7 +17,7 @@ from ctrbench.arrays import probabilities
 from ctrbench.data.dataset import prepare
 from ctrbench.data.schema import DataSettings
 from ctrbench.data.synthetic import write_criteo
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 SPLITS = ("train", "valid", "test")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.bench import DRIVERS, Bench, Finished, NotMeasured, Side
 from benchmarks.table import Figure
-from ctrbench.results.folder import RunFolder
-from ctrbench.results.text import plural
+from ctrbench.report.text import plural
+from ctrbench.runs.folder import RunFolder
 
 # With these, FuxiCTR's large tensors stop costing a page fault for every 4 kB.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "20000000000"}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 OURS = "ctrbench"
 HEAD = """\

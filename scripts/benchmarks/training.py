@@ -6,7 +6,7 @@ from functools import partial
 from benchmarks import inputs, peers
 from benchmarks.bench import Bench, NotMeasured, Side
 from benchmarks.table import OURS, Figure, print_rows
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 EPOCH = ["trainer.batch_size=4096", "trainer.epochs=1"]
 FFM = ["model=ffm", "model.embed_dim=4", "optimizer=adagrad", "trainer.epochs=3"]

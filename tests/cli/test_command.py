@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -91,12 +91,9 @@ def test_the_bash_script_completes_a_config(command):
 def test_the_wheel_holds_every_module_config_and_template(tmp_path):
     # Built from a copy, so that no earlier build's list of files can hide a gap.
     ignored = shutil.ignore_patterns("__pycache__")
-    for folder in ("ctrbench", "conf"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=ignored)
+    shutil.copytree(ROOT / "ctrbench", tmp_path / "ctrbench", ignore=ignored)
     expected = {
-        str(path.relative_to(tmp_path).as_posix()).replace("conf/", "ctrbench/conf/", 1)
-        for path in tmp_path.rglob("*")
-        if path.is_file()
+        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()
     }
     for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, tmp_path)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ctrbench.config import PACKAGED
 from ctrbench.config.compose import Configs
-from ctrbench.config.words import quote
+from ctrbench.config.overrides import quote
 
 OWN_MODEL = """
 from typing import Literal

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import own_gpu
 

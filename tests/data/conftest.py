@@ -1,4 +1,3 @@
-from importlib.resources import files
 from itertools import count
 
 import numpy as np
@@ -6,6 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from ctrbench.config import PACKAGED
 from ctrbench.data.dataset import prepare
 from ctrbench.data.schema import DataSettings
 
@@ -22,7 +22,7 @@ def config():
     """The settings of a packaged data config, with overrides."""
 
     def load(name, **overrides):
-        packaged = yaml.safe_load((files("ctrbench.conf") / "data" / f"{name}.yaml").read_text())
+        packaged = yaml.safe_load((PACKAGED / "data" / f"{name}.yaml").read_text())
         paths = {key: str(value) for key, value in overrides.items() if key.endswith("path")}
         return DataSettings(**packaged | overrides | paths)
 

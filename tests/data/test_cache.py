@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ctrbench.data import cache, dataset
+from ctrbench.data import dataset
 from ctrbench.data.dataset import prepare
+from ctrbench.data.prepare import cache
 from ctrbench.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("cache_folder")
@@ -23,7 +24,7 @@ def builds(caplog):
 
 def run_python(path, before="", after=""):
     program = (
-        f"import os, sys\nfrom ctrbench.data import build, dataset\n{before}\n"
+        f"import os, sys\nfrom ctrbench.data.prepare import build, dataset\n{before}\n"
         f"dataset.prepare(dataset.DataSettings(path=sys.argv[1], label='click'))\n{after}"
     )
     return subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)

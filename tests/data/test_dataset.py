@@ -9,36 +9,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from ctrbench.data import chunks, delimited, findings, partition
+from ctrbench.data import chunks
 from ctrbench.data.dataset import from_frame, prepare
-from ctrbench.data.inspection import report, schema_yaml
-from ctrbench.data.partition import TEST, TRAIN, VALID
+from ctrbench.data.prepare import leaks, splitting
+from ctrbench.data.prepare.splitting import TEST, TRAIN, VALID
+from ctrbench.data.read import delimited
 from ctrbench.data.schema import DataSettings
-from ctrbench.data.sizes import follow_size
-from ctrbench.data.stream import encoded_chunks
+from ctrbench.data.settings import follow_size
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.errors import UserError
 from ctrbench.features import UNKNOWN
+from ctrbench.inference.stream import encoded_chunks
+from ctrbench.report.inspection import report, schema_yaml
 
 
 @given(st.integers(3, 3000), st.integers(3, 3000))
 def test_the_random_split_is_8_1_1_within_each_class(clicks, others):
     labels = np.random.default_rng(0).permutation([1] * clicks + [0] * others)
-    parts = partition.at_random(labels, [VALID, TEST])
+    parts = splitting.at_random(labels, [VALID, TEST])
     for label, size in ((1, clicks), (0, others)):
         tenth = max(round(size / 10), 1)
         assert np.bincount(parts[labels == label]).tolist() == [size - 2 * tenth, tenth, tenth]
 
 
 def test_the_random_split_draws_from_the_whole_file():
-    parts = partition.at_random(np.arange(100_000) % 2, [VALID, TEST])
+    parts = splitting.at_random(np.arange(100_000) % 2, [VALID, TEST])
     assert np.abs((parts.reshape(10, -1) == TEST).mean(axis=1) - 0.1).max() < 0.01
 
 
 @given(st.lists(st.integers(0, 30), min_size=3).filter(lambda times: len(set(times)) >= 3))
 def test_a_split_by_time_never_shares_a_moment(times):
     times = np.array(times, float)
-    parts = partition.by_time(times, [VALID, TEST])
+    parts = splitting.by_time(times, [VALID, TEST])
     train, valid, test = (times[parts == part] for part in (TRAIN, VALID, TEST))
     assert train.max() < valid.min() <= valid.max() < test.min()
 
@@ -140,7 +142,7 @@ def test_cut_cells_stay_on_record_after_the_first_run(clicks, load):
 def test_memory_grows_by_far_less_than_the_encoded_rows(config, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 18)
     monkeypatch.setattr(chunks, "SAMPLE_ROWS", 1000)
-    monkeypatch.setattr(findings, "_ROWS_PER_CLASS", 100)
+    monkeypatch.setattr(leaks, "_ROWS_PER_CLASS", 100)
     monkeypatch.setattr(pa, "cpu_count", lambda: 1)  # each thread holds a chunk
     write_criteo(path := tmp_path / "day.txt", 5000)
     day, peaks = path.read_bytes(), {}

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from ctrbench import Encoder, UserError
 from ctrbench.data.cells import keys
-from ctrbench.data.fields import MISSING
-from ctrbench.data.numbers import numbers
+from ctrbench.data.columns.numbers import numbers
+from ctrbench.data.encode.categorical import MISSING
 from ctrbench.features import UNKNOWN
 
 

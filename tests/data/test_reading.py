@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from ctrbench.data import cache, delimited, libffm
+from ctrbench.data.prepare import cache
+from ctrbench.data.read import delimited, libffm
 from ctrbench.data.schema import MAX_COLUMNS, MAX_LINE_BYTES
 from ctrbench.errors import UserError
 

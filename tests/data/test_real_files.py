@@ -3,8 +3,8 @@
 import pytest
 
 from ctrbench.data.dataset import prepare
-from ctrbench.data.stream import encoded_chunks
 from ctrbench.errors import UserError
+from ctrbench.inference.stream import encoded_chunks
 
 ADULT = "age work weight school years marital job family race sex gain loss hours country income"
 

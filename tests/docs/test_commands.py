@@ -19,7 +19,7 @@ import ctrbench
 from ctrbench.cli import main
 from ctrbench.cli.parser import parse, subcommands
 from ctrbench.config.compose import Configs
-from ctrbench.config.words import choices
+from ctrbench.config.overrides import choices
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.sweep.plan import Plan
 
@@ -91,7 +91,7 @@ def quick_form(words):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_commands_work(page, stock, command, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("ctrbench.sweep.story.write_report", lambda *_: None)  # a second each
+    monkeypatch.setattr("ctrbench.sweep.run.write_report", lambda *_: None)  # a second each
     shutil.copytree(stock, tmp_path, symlinks=True, dirs_exist_ok=True)
     for code in blocks(page, "yaml"):
         if name := re.search(r"^# (conf/\S+\.yaml)$", code, re.M):

@@ -14,8 +14,8 @@ import pytest
 from numba import njit
 
 from ctrbench import experiment
-from ctrbench.data import cache
-from ctrbench.results.folder import RunFolder
+from ctrbench.data.prepare import cache
+from ctrbench.runs.folder import RunFolder
 
 RUN = ["data=table", "data.path=log.csv", "data.label=click", "model=lr", "trainer.epochs=1"]
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctrbench import assembly
 from ctrbench.config.compose import Configs
 from ctrbench.data.dataset import prepare
-from ctrbench.training.ranks import Ranks
+from ctrbench.training import setup
+from ctrbench.training.distributed import Ranks
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +47,6 @@ def trainer_for(settings_for):
     def trainer(*words, **choice):
         settings = settings_for(*words, **choice)
         dataset = prepare(settings.data)
-        return assembly.new_trainer(assembly.resolved(settings, dataset), dataset, Ranks())
+        return setup.new_trainer(setup.resolved(settings, dataset), dataset, Ranks())
 
     return trainer

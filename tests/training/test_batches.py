@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrbench.data import batches
-from ctrbench.data.split import Split
-from ctrbench.training.feed import Feed
-from ctrbench.training.ranks import Ranks
+from ctrbench.data.rows import Split
+from ctrbench.training import shuffle
+from ctrbench.training.distributed import Ranks
+from ctrbench.training.loader import Feed
 
 
 def feed(rows, batch_size, ranks=None, weights=None):
@@ -23,7 +23,7 @@ def rows_of(source, first, count):
 
 @given(st.integers(1, 700), st.integers(1, 90), st.integers(0, 30))
 def test_each_epoch_reads_every_row_once_from_wherever_it_starts(monkeypatch, rows, size, first):
-    monkeypatch.setattr(batches, "_WINDOW_ROWS", 200)
+    monkeypatch.setattr(shuffle, "_WINDOW_ROWS", 200)
     source = feed(rows, size)
     steps = source.steps_per_epoch
     unbroken = rows_of(source, 0, first + 2 * steps)
@@ -34,7 +34,7 @@ def test_each_epoch_reads_every_row_once_from_wherever_it_starts(monkeypatch, ro
 
 
 def test_a_batch_spans_a_file_that_is_many_windows_long():
-    first = next(batches.shuffled_windows(5_000_000, 1024, seed=1, epoch=0))[:1024]
+    first = next(shuffle.shuffled_windows(5_000_000, 1024, seed=1, epoch=0))[:1024]
     assert np.bincount(first // 500_000, minlength=10).min() > 60
 
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ctrbench import UserError, assembly, experiment, load
+from ctrbench import UserError, experiment, load
 from ctrbench.data.dataset import prepare
-from ctrbench.results.folder import RunFolder
-from ctrbench.training import devices, memory, scoring
-from ctrbench.training.ranks import Ranks
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training import devices, memory, scoring, setup
+from ctrbench.training.distributed import Ranks
 from ctrbench.training.settings import OptimizerSettings, TrainerSettings
 
 
@@ -120,7 +120,7 @@ def test_a_warm_start_scores_as_its_parent_until_the_first_step(settings_for, tm
     settings.data.path = str(tmp_path / "today.csv")
 
     dataset = prepare(settings.data, load(parent.path).encoder)
-    trainer = assembly.new_trainer(assembly.resolved(settings, dataset), dataset, Ranks())
+    trainer = setup.new_trainer(setup.resolved(settings, dataset), dataset, Ranks())
     logits = scoring.logits(trainer.model, *dataset.encoder.transform(today))
     np.testing.assert_allclose(
         1 / (1 + np.exp(-logits)), load(parent.path).predict(today), atol=1e-6

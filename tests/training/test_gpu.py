@@ -10,8 +10,8 @@ from ctrbench.config.compose import Configs
 from ctrbench.data.dataset import prepare
 from ctrbench.models.build import build_model
 from ctrbench.training import defaults
+from ctrbench.training.loop import Trainer
 from ctrbench.training.settings import RULES
-from ctrbench.training.trainer import Trainer
 
 MODELS = Configs(None).options("model")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ctrbench.training.metrics import metrics
+from ctrbench.metrics import metrics
 
 
 def rows(seed, count):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ctrbench import UserError, experiment
-from ctrbench.results.folder import RunFolder
-from ctrbench.training.trainer import Trainer
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training.loop import Trainer
 
 EVERYTHING = ["trainer.average=0.5", "trainer.lr_decay=0.5"]
 DEEP = ["model.dropout=0.2", "model.batch_norm=true"]

@@ -7,11 +7,11 @@ import torch
 from ctrbench import experiment
 from ctrbench.errors import Diverged
 from ctrbench.kernels.runtime import torch_operations
-from ctrbench.results.folder import RunFolder
-from ctrbench.training import trainer as trainer_module
-from ctrbench.training.metrics import metrics
+from ctrbench.metrics import metrics
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training import loop
+from ctrbench.training.loop import Trainer
 from ctrbench.training.settings import RULES
-from ctrbench.training.trainer import Trainer
 
 
 def weights(model):
@@ -50,7 +50,7 @@ def test_the_best_weights_are_restored(trainer_for, monkeypatch, limit):
         seen.append(weights(trainer.model))
         return metrics(*scored) | {"auc": next(aucs)}
 
-    monkeypatch.setattr(trainer_module, "metrics", scripted)
+    monkeypatch.setattr(loop, "metrics", scripted)
     trainer.fit()
     assert (len(seen), trainer.progress.best_epoch) == (3, 2)
     torch.testing.assert_close(weights(trainer.model), seen[1], rtol=0, atol=0)
@@ -58,7 +58,7 @@ def test_the_best_weights_are_restored(trainer_for, monkeypatch, limit):
 
 def test_each_miss_lowers_the_learning_rate(trainer_for, monkeypatch):
     losses = iter([0.5, 0.6, 0.4, 0.6, 0.6])
-    monkeypatch.setattr(trainer_module, "metrics", lambda *_: {"auc": 0.5, "logloss": next(losses)})
+    monkeypatch.setattr(loop, "metrics", lambda *_: {"auc": 0.5, "logloss": next(losses)})
     words = "trainer.lr_decay=0.1", "trainer.patience=2", "optimizer.lr=0.01", "trainer.epochs=9"
     trainer = trainer_for(*words)
     trainer.fit()

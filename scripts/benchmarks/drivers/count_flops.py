@@ -5,9 +5,9 @@ import sys
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ctrbench.data.encoder import Encoder
+from ctrbench.data.encode.encoder import Encoder
 from ctrbench.models.build import build_model
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 run = RunFolder(sys.argv[1])
 fields, rows = Encoder.load(run.path).feature_dict, run.config["trainer"]["batch_size"]

@@ -4,7 +4,7 @@ import os
 import sys
 
 from ctrbench.cli import main
-from ctrbench.training.trainer import Trainer
+from ctrbench.training.loop import Trainer
 
 assert callable(Trainer.step)
 Trainer.step = lambda *_: os._exit(0)

@@ -7,7 +7,7 @@ import timeit
 import pandas as pd
 
 import ctrbench
-from ctrbench.results.folder import RunFolder
+from ctrbench.runs.folder import RunFolder
 
 run, file, rows = sys.argv[1], sys.argv[2], int(sys.argv[3])
 data = RunFolder(run).config["data"]

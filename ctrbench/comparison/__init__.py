@@ -1,0 +1,1 @@
+"""Finding runs, grouping their seeds, and ranking them with intervals."""

@@ -1,0 +1,97 @@
+"""Finding runs, and reading what a comparison needs of each."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ctrbench.comparison.statistics import METRICS
+from ctrbench.errors import UserError
+from ctrbench.runs.folder import RESULT, RunFolder
+
+MEASURES = tuple(f"{split}_{metric}" for split in ("valid", "test") for metric in METRICS)
+
+
+@dataclass
+class Run:
+    folder: RunFolder
+    status: str  # as in result.json, or `unreadable`
+    error: str | None = None
+    data: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    # The rest is known of finished runs only.
+    seed: int = 0
+    started: float = 0
+    settings: dict[str, Any] = field(default_factory=dict)  # by dotted key, without the seed
+    fingerprints: tuple[str, str] = ("", "")  # of the data, and of the test rows
+    test_rows: int = 0
+    measures: dict[str, float | None] = field(default_factory=dict)
+
+
+def find_runs(paths: Iterable[Path]) -> list[Run]:
+    """Every run at or below `paths`, each once."""
+    seen: set[Path] = set()
+    runs = []
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist; name a run, a sweep or a folder of them")
+        start = path.parent if path.name == RESULT else path
+        runs += [_load(RunFolder(folder)) for folder in _run_folders(start, seen)]
+    return runs
+
+
+def _run_folders(start: Path, seen: set[Path]) -> Iterator[Path]:
+    closed: list[OSError] = []
+    for name, folders, files in os.walk(start, onerror=closed.append, followlinks=True):
+        folder, below = Path(name), sorted(name for name in folders if not name.startswith("."))
+        folders.clear()
+        if folder.resolve() in seen:
+            continue
+        seen.add(folder.resolve())
+        if RESULT in files or {"config.yaml", "run.log"} <= set(files):
+            yield folder
+        folders += below
+    yield from (Path(error.filename) for error in closed if isinstance(error, PermissionError))
+
+
+def _load(folder: RunFolder) -> Run:
+    try:
+        return _read(folder)
+    except UserError as error:
+        cause = str(error).removeprefix(str(folder.path)).lstrip(os.sep + " ")
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"{RESULT} is incomplete ({type(error).__name__}: {error})"
+    return Run(folder, "unreadable", cause)
+
+
+def _read(folder: RunFolder) -> Run:
+    result = folder.result
+    overrides = {key.lstrip("+~"): value for key, value in (result.get("overrides") or {}).items()}
+    error = str(result["error"]) if result.get("error") else None
+    run = Run(folder, result["status"], error, str(result["data"]), overrides)
+    if run.status != "done":
+        return run
+    metrics = result["metrics"]
+    run.seed = int(result["seed"])
+    run.started = datetime.fromisoformat(result["started"]).timestamp()
+    run.settings = {key: value for key, value in _dotted(folder.config) if key != "seed"}
+    run.fingerprints = (str(result["fingerprints"]["data"]), str(result["fingerprints"]["test"]))
+    run.test_rows = int(metrics["test"]["rows"])
+    for split in ("valid", "test"):
+        auc = metrics[split]["auc"]
+        run.measures[f"{split}_auc"] = None if auc is None else float(auc)
+        run.measures[f"{split}_logloss"] = float(metrics[split]["logloss"])
+    run.measures["parameters"] = float(result["parameters"])
+    run.measures["train_s"] = float(result["timing"]["train_s"])
+    return run
+
+
+def _dotted(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Settings under their keys on the command line, where `model.name` is `model`."""
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield (prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"), value

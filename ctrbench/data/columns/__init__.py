@@ -1,0 +1,1 @@
+"""Each column's role, and how each kind of cell is parsed."""

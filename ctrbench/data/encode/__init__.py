@@ -1,0 +1,1 @@
+"""The encoder, and one file for each kind of field."""

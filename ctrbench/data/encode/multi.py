@@ -1,0 +1,120 @@
+"""Fields with several tokens in a cell: separated text, lists, and maps from token to value."""
+
+import logging
+from copy import copy
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctrbench.data.cells import LIST_SEPARATOR, BadCell, as_text, is_list, list_items, matches
+from ctrbench.data.chunks import Chunk, TrainingRows
+from ctrbench.data.encode.categorical import Encoded, Field, Tokens
+from ctrbench.data.schema import MAX_CELL_VALUES
+from ctrbench.features import UNKNOWN
+
+log = logging.getLogger(__name__)
+
+
+class MultiField(Field):
+    """As many token columns as the longest cell needs. Padding has value 0."""
+
+    kind = "multi"
+    _has_warned = False
+
+    @property
+    def width(self) -> int:
+        return self.state["width"]
+
+    @property
+    def has_values(self) -> bool:
+        return self.width > 1 or self.state["valued"]
+
+    def fit(self, rows: TrainingRows) -> None:
+        if "separator" not in self.state:
+            separator = self.settings.multi_separator or _guess_separator(rows.sample[self.column])
+            self.state |= {"separator": separator, "width": 1, "valued": False}
+        longest = 1
+        # Held-out rows give no token, but they get room, so that none of their cells is cut.
+        for chunk in rows.chunks:
+            tokens, values = chunk.read(self.column, self._items)
+            longest = max(longest, _longest(tokens))
+            self.state["valued"] |= values is not None and bool((values != 1).any())
+        width = max(self.width, min(longest, self.settings.max_values))
+        self.state |= {"longest": longest, "width": width}
+        super().fit(rows)
+
+    def with_room(self, chunk: Chunk) -> Self:
+        """This field, or a wider copy where a cell is longer than any that it was fitted on."""
+        width = min(_longest(chunk.read(self.column, self.tokens)), self.settings.max_values)
+        if width <= self.width:
+            return self
+        wider = copy(self)
+        wider.state = self.state | {"width": width}
+        return wider
+
+    def tokens(self, array: pa.Array) -> Tokens:
+        return self._items(array)[0]
+
+    def encode(self, array: pa.Array) -> Encoded:
+        tokens, given = self._items(array)
+        found, rows = self.look_up(tokens)[0], np.asarray(tokens.rows)
+        lengths = np.bincount(rows, minlength=len(array))
+        counted = np.minimum(lengths, self.width)
+        slots = np.arange(len(rows)) - (np.cumsum(lengths) - counted)[rows]
+        kept = slots >= 0
+        if not kept.all() and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s has cells of up to %d values; only the last %d of each count",
+                *(self.name, lengths.max(), self.width),
+            )
+        if given is None:
+            given = 1 / counted[rows] if self.settings.pooling == "mean" else np.ones(len(rows))
+
+        ids = np.zeros((self.width, len(array)), np.int32)
+        values = np.zeros(ids.shape, np.float32)
+        ids[0], values[0] = self.missing_id, 1
+        ids[slots[kept], rows[kept]] = found[kept]
+        values[slots[kept], rows[kept]] = given[kept]
+        unseen = np.bincount(rows[found == UNKNOWN], minlength=len(array)) > 0
+        needed = self.has_values or (values != 1).any()
+        return Encoded(ids, values if needed else None, unseen, lengths == 0)
+
+    def _items(self, array: pa.Array) -> tuple[Tokens, np.ndarray | None]:
+        """The tokens that are not missing, and their values if the cells give any."""
+        if is_list(array):
+            lengths, text, values = list_items(array)
+        else:
+            lengths, text, values = list_items(_split(as_text(array), self.state["separator"]))
+        if lengths.max(initial=0) > MAX_CELL_VALUES:
+            problem = f"holds {lengths.max():,} values; the limit is {MAX_CELL_VALUES:,} a cell"
+            raise BadCell(lengths.argmax(), problem)
+        rows, found = np.repeat(np.arange(len(array)), lengths), self.keys(text)
+        if values is not None and (bad := ~(np.abs(values) <= 1e30)).any():
+            problem = f"gives a token the value {values[bad.argmax()]}; the limit is ±1e30"
+            raise BadCell(rows[bad.argmax()], problem)
+        filled = found != 0
+        tokens = Tokens(text.filter(pa.array(filled)), found[filled], rows[filled])
+        return tokens, None if values is None else values[filled]
+
+
+def _longest(tokens: Tokens) -> int:
+    return int(np.bincount(np.asarray(tokens.rows)).max(initial=1))
+
+
+def _split(text: pa.StringArray, separator: str) -> pa.ListArray:
+    if (bracketed := matches(text, r"^\s*\[.*\]\s*$")).any():  # ['a', 'b'], as pandas writes it
+        text = pc.if_else(
+            pa.array(bracketed), pc.replace_substring_regex(text, "[]['\"]", ""), text
+        )
+    return pc.split_pattern(text, separator)
+
+
+def _guess_separator(array: pa.Array) -> str:
+    if is_list(array):
+        return LIST_SEPARATOR
+    text = pc.utf8_trim_whitespace(as_text(array))
+    cells = {mark: pc.match_substring(text, mark).true_count for mark in "^|;, "}
+    return max(cells, key=cells.__getitem__)  # on a tie the earlier, so ", " splits at the comma

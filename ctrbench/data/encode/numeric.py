@@ -1,0 +1,209 @@
+"""Fields of numbers, one class for each `numeric_encoding`."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from ctrbench.data.cells import BadCell, as_text, keys
+from ctrbench.data.chunks import TrainingRows
+from ctrbench.data.columns.numbers import decimal_mark, numbers, present
+from ctrbench.data.encode.categorical import DerivedField, Encoded, Field, Tokens
+from ctrbench.features import UNKNOWN, Feature
+
+_LARGEST = 1e300  # infinities become this: still the extremes, but safe to subtract
+
+
+class NumberField(Field):
+    """`state["integer"]` marks a column that may hold ids, where a stray word is only unknown."""
+
+    def read(self, array: pa.Array) -> np.ndarray:
+        decimal, strict = self.state["decimal"], not self.state["integer"]
+        return numbers(array, decimal, self.settings.missing, strict).clip(-_LARGEST, _LARGEST)
+
+    def fit(self, rows: TrainingRows) -> None:
+        if "decimal" not in self.state:
+            rows.sample.read(self.column, self._learn)
+        if self.counts_tokens:
+            super().fit(rows)
+
+    @property
+    def counts_tokens(self) -> bool:
+        return False
+
+    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+        """Learn from a sample's sorted distinct numbers and how often each occurs."""
+
+    def _learn(self, sample: pa.Array) -> None:
+        self.state["decimal"] = self.settings.decimal or decimal_mark(sample, self.settings.missing)
+        values = self.read(sample)
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        self.state["distinct"] = len(distinct)
+        self.learn_scale(distinct, counts)
+
+
+class OrderedField(NumberField):
+    """Ids in the numbers' order, one per knot, and after them any tokens for exact values."""
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "integer" if self.counts_tokens else "numeric"
+
+    @property
+    def counts_tokens(self) -> bool:
+        return self.state["integer"] or self.settings.exact_numbers
+
+    @property
+    def first_token_id(self) -> int:
+        return self.missing_id + 1 + max(len(self.knots), 1)
+
+    @cached_property
+    def knots(self) -> np.ndarray:
+        return np.array(self.state["knots"], np.float64)
+
+    def tokens(self, array: pa.Array) -> Tokens:
+        return self._exact(self.read(array))
+
+    def encode(self, array: pa.Array) -> Encoded:
+        values = self.read(array)
+        absent = np.isnan(values)
+        ids, shares = self.place(values)
+        unseen, missing = np.zeros_like(absent), absent
+        if self.counts_tokens:
+            exact = self.look_up(self._exact(values))[0]
+            if self.state["integer"] and (words := self._words(array, absent)).any():
+                ids[:, words] = UNKNOWN
+                missing = absent & ~words
+            unseen = (exact == UNKNOWN) & ~missing
+            if shares is None:
+                ids = np.where(exact == UNKNOWN, ids, exact)
+            else:
+                ids, shares = np.vstack([ids, exact]), np.vstack([shares, ~absent])
+        return Encoded(ids, shares, unseen, missing)
+
+    def place(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The ordered ids, and their values if they have any."""
+        raise NotImplementedError
+
+    def _exact(self, values: np.ndarray) -> Tokens:
+        return super().tokens(pa.array(values))
+
+    def _words(self, array: pa.Array, absent: np.ndarray) -> np.ndarray:
+        words = absent & (keys(as_text(array)) != 0) if absent.any() else absent
+        if words.any():
+            return words & present(array, self.settings.missing).is_valid().to_numpy(False)
+        return words
+
+
+class BucketField(OrderedField):
+    """One token: the last knot that the number reaches. Zero has a bucket to itself."""
+
+    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+        bins = self.settings.numeric_bins or 1
+        knots = _quantiles(distinct, counts, bins, ends=False)
+        if 0 in distinct and distinct[-1] > 0:
+            above = [0, np.finfo(np.float64).tiny]
+            knots = np.union1d(knots[knots != distinct[distinct > 0][0]], above)
+        self.state["knots"] = knots.tolist()
+
+    def place(self, values: np.ndarray) -> tuple[np.ndarray, None]:
+        ids = np.empty(len(values), np.int32)
+        _bucket(values, self.knots, self.missing_id, ids)
+        return ids[None], None
+
+
+class InterpolatedField(OrderedField):
+    """Two tokens: the knots on either side, each with a value that grows as the number nears it."""
+
+    @property
+    def width(self) -> int:
+        return 2 + self.counts_tokens
+
+    @property
+    def has_values(self) -> bool:
+        return True
+
+    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+        knots = _quantiles(distinct, counts, self.settings.numeric_bins or 1, ends=True)
+        self.state["knots"] = (np.union1d(knots, [0]) if 0 in distinct else knots).tolist()
+
+    def place(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        absent, last = np.isnan(values), len(self.knots) - 1
+        # Nearness is on a logarithmic scale, or one outlier would flatten the last stretch.
+        position = np.interp(np.arcsinh(values), np.arcsinh(self.knots), np.arange(last + 1))
+        position[absent] = 0
+        lower = position.astype(np.int32)
+        ids = self.missing_id + 1 + np.stack([lower, np.minimum(lower + 1, last)])
+        ids[:, absent] = self.missing_id
+        share = (position - lower).astype(np.float32)
+        return ids, np.stack([1 - share, share])
+
+
+class LogSquaredField(NumberField, DerivedField):
+    """A token for floor(ln(x)²) above 2 and for x itself otherwise, as BARS has for Criteo_x4."""
+
+    kind = "numeric"
+
+    @property
+    def counts_tokens(self) -> bool:
+        return True
+
+    def derive(self, array: pa.Array) -> np.ndarray:
+        values = self.read(array)
+        buckets = np.trunc(np.where(values > 2, np.log(np.maximum(values, 2)) ** 2, values))
+        return np.where(buckets == 0, np.nan, buckets) if self.settings.merge_missing else buckets
+
+
+class LinearField(NumberField):
+    """One token whose value is the number itself, as BARS has for Criteo_x1."""
+
+    kind = "linear"
+
+    @property
+    def has_values(self) -> bool:
+        return True
+
+    @property
+    def feature(self) -> Feature:
+        return {**super().feature, "vocab_size": self._id + 1}
+
+    @property
+    def _id(self) -> int:
+        return 0 if self.settings.merge_missing else self.first_token_id
+
+    def encode(self, array: pa.Array) -> Encoded:
+        values = self.read(array)
+        if (huge := np.abs(values) > 1e30).any():
+            raise BadCell(huge.argmax(), "is beyond ±1e30; use another data.numeric_encoding")
+        absent = np.isnan(values)
+        ids = np.where(absent, self.missing_id, self._id).astype(np.int32)
+        values[absent] = 0 if self.settings.merge_missing else 1
+        return Encoded(ids[None], values.astype(np.float32)[None], np.zeros_like(absent), absent)
+
+
+def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int, ends: bool) -> np.ndarray:
+    """About `bins` of the numbers, evenly spaced by rank; with `ends`, the largest among them."""
+    if len(distinct) <= bins:
+        return distinct if len(distinct) else np.zeros(1)
+    # A common number counts for one bin at most, or a column of mostly zeros would get few knots.
+    weights = counts.astype(np.float64)
+    for _ in range(30):
+        weights = np.minimum(counts, weights.sum() / bins)
+    ranks = np.cumsum(weights) - weights
+    wanted = np.linspace(0, ranks[-1], bins, endpoint=ends)
+    return np.unique(distinct[np.searchsorted(ranks, wanted)])
+
+
+@njit(cache=True, nogil=True)
+def _bucket(values: np.ndarray, knots: np.ndarray, missing_id: int, ids: np.ndarray) -> None:
+    """A binary search that takes each step for all rows, so that none waits for another."""
+    ids[:] = 0
+    span = len(knots)
+    while span > 1:
+        half = span // 2
+        for row in range(len(values)):
+            ids[row] += half * (knots[np.uint64(ids[row] + half)] <= values[row])
+        span -= half
+    for row in range(len(values)):
+        ids[row] = missing_id + (ids[row] + 1) * (values[row] == values[row])

@@ -1,0 +1,1 @@
+"""From raw chunks to cached splits."""

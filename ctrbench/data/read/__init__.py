@@ -1,0 +1,1 @@
+"""Files as chunks of Arrow columns, with one reader for each format."""

@@ -1,0 +1,169 @@
+"""ctrbench's models as a scikit-learn classifier."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from torch import nn
+
+from ctrbench import experiment
+from ctrbench.arrays import probabilities
+from ctrbench.config import GROUPS
+from ctrbench.config.compose import Configs
+from ctrbench.config.model import target_of
+from ctrbench.config.schema import Settings
+from ctrbench.data.dataset import from_frame
+from ctrbench.errors import UserError
+from ctrbench.inference.trained import TrainedModel
+
+_SECTIONS = {
+    "model": ("embed_dim", "hidden_dim_list", "H_size_list", "cin_depth", "cin_width", "dropout"),
+    "optimizer": ("lr",),
+    "trainer": ("epochs", "batch_size", "patience"),
+    "data": ("categorical", "numeric", "ignore", "min_count"),
+}
+_FOR_FILES = (
+    *("outputs", "init_from", "trainer.tensorboard", "data.label"),
+    *("data.path", "data.valid_path", "data.test_path"),
+)
+
+
+class CTRClassifier(ClassifierMixin, BaseEstimator):
+    """Trains on a DataFrame of raw columns, holding out some rows to stop early. Writes no files.
+
+    `model` is the name of a config, or a module class. The other arguments are the command's
+    settings of the same name, where None keeps the default. `settings` takes any others by their
+    dotted key, such as `{"model.use_dnn": False, "data.time": "day"}`.
+
+    After `fit`, `model_` has the encoder and the torch module.
+    """
+
+    def __init__(
+        self,
+        model: str | type[nn.Module] = "xdeepfm",
+        *,
+        embed_dim: int | None = None,
+        hidden_dim_list: Sequence[int] | None = None,
+        H_size_list: Sequence[int] | None = None,
+        cin_depth: int | None = None,
+        cin_width: int | None = None,
+        dropout: float | None = None,
+        optimizer: str | None = None,
+        lr: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        patience: int | None = None,
+        categorical: Sequence[str] | None = None,
+        numeric: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+        min_count: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        random_state: int | None = 1,
+    ) -> None:
+        self.model = model
+        self.embed_dim = embed_dim
+        self.hidden_dim_list = hidden_dim_list
+        self.H_size_list = H_size_list
+        self.cin_depth = cin_depth
+        self.cin_width = cin_width
+        self.dropout = dropout
+        self.optimizer = optimizer
+        self.lr = lr
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.patience = patience
+        self.categorical = categorical
+        self.numeric = numeric
+        self.ignore = ignore
+        self.min_count = min_count
+        self.settings = settings
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        settings, frame, targets = self._settings(), _as_frame(X), column_or_1d(y)
+        check_consistent_length(frame, targets, sample_weight)
+        if pd.isna(targets).any():
+            raise UserError("y has missing labels; fill them in or drop those rows")
+        classes, labels = np.unique(targets, return_inverse=True)
+        if len(classes) != 2:
+            raise UserError(f"y needs exactly two classes, and has {len(classes):,}")
+        data = from_frame(settings.data, frame, labels, sample_weight)
+        module = experiment.train(settings, data).eval()
+        self.model_ = TrainedModel(data.encoder, module, settings.model)
+        self.classes_, self.n_features_in_ = classes, frame.shape[1]
+        self.feature_names_in_ = np.array(list(map(str, frame.columns)), object)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The logit of `classes_[1]`."""
+        check_is_fitted(self)
+        return self.model_.logits(_as_frame(X, self.feature_names_in_))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        logits = self.decision_function(X)
+        return probabilities(np.column_stack([-logits, logits]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_click = self.decision_function(X) > 0
+        return self.classes_[is_click.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _settings(self) -> Settings:
+        given = {"optimizer": self.optimizer, "device": self.device} | {
+            f"{section}.{name}": getattr(self, name)
+            for section, names in _SECTIONS.items()
+            for name in names
+        }
+        given = {key: value for key, value in given.items() if value is not None}
+        for key in self.settings or {}:
+            if key in (*given, "model", "seed"):
+                raise UserError(f"{key} is set by an argument, so take it out of `settings`")
+            if key in _FOR_FILES:
+                raise UserError(f"{key} has no effect on rows in memory; take it out of `settings`")
+        seed = secrets.randbits(32) if self.random_state is None else self.random_state
+        values = {
+            "data": "table",
+            "model": self.model,
+            "seed": seed,
+            **given,
+            **(self.settings or {}),
+        }
+        if isinstance(self.model, type):
+            values["model"] = {"name": self.model.__name__, "_target_": target_of(self.model)}
+        words = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
+        return Configs().job(words, {key: _plain(value) for key, value in values.items()}).settings
+
+
+def _plain(value: Any) -> Any:
+    """Grids hold NumPy's numbers and tuples, where settings hold Python's numbers and lists."""
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_frame(rows: Any, names: np.ndarray | None = None) -> pd.DataFrame:
+    """An array, such as a Pipeline passes on, has its columns by position."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if hasattr(rows, "to_pandas"):
+        return rows.to_pandas()
+    if hasattr(rows, "toarray") or np.ndim(rows) != 2:
+        raise UserError("X is not a table; pass a DataFrame of raw columns, not one-hot encoded")
+    frame = pd.DataFrame(rows).infer_objects()
+    if names is None:
+        return frame.add_prefix("x")
+    if len(names) != frame.shape[1]:
+        raise UserError(f"X has {frame.shape[1]} columns, and had {len(names)} in fit")
+    return frame.set_axis(names, axis=1)

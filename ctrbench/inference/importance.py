@@ -1,0 +1,147 @@
+"""`ctrbench importance`: how much worse a model scores when one field is shuffled."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ctrbench.config.schema import from_dict
+from ctrbench.data.dataset import prepare
+from ctrbench.data.rows import Split
+from ctrbench.errors import UserError, require
+from ctrbench.inference.stream import EncodedChunk, encoded_chunks
+from ctrbench.inference.trained import TrainedModel
+from ctrbench.kernels.runtime import tuned
+from ctrbench.layers.field_pairs import FieldAwarePairs
+from ctrbench.metrics import metrics
+
+_COLUMNS = ("ids", "values", "labels", "weights")
+_PAIRS_KEPT = 20
+
+
+@dataclass
+class Importance:
+    rows: int
+    repeats: int
+    fields: list[dict[str, Any]]  # field, logloss_increase, auc_drop and their `_std`; worst first
+    pairs: list[dict[str, Any]]  # FFM only: fields, strength; strongest first
+
+
+def importance(model: TrainedModel, path: Path | None, rows: int, repeats: int) -> Importance:
+    """On up to `rows` random rows of a labelled file, or else of the run's validation split."""
+    require(rows >= 2, "--rows", rows, "2 or more")
+    require(repeats >= 2, "--repeats", repeats, "2 or more, so that there is a spread")
+    random = np.random.default_rng(0)
+    source = encoded_chunks(model.encoder, path, labelled=True) if path else [_validation(model)]
+    sample = _sample(source, rows, random)
+    with tuned(torch.get_num_threads()):
+        fields = _shuffled_losses(model, sample, repeats, random)
+        return Importance(len(sample), repeats, fields, _strongest_pairs(model, sample))
+
+
+def _validation(model: TrainedModel) -> Split:
+    assert model.folder is not None
+    settings, fix = from_dict(model.folder.config), "name a labelled file: importance RUN FILE"
+    try:
+        dataset = prepare(settings.data, model.encoder if settings.init_from else None)
+    except UserError as error:
+        raise UserError(f"the run's data cannot be read ({error}); {fix}") from error
+    fields = zip(dataset.encoder.fields, model.encoder.fields, strict=False)
+    if (
+        dataset.fingerprint != model.folder.result.get("fingerprints", {}).get("data")
+        or dataset.encoder.feature_dict != model.encoder.feature_dict
+        or not all(now.vocabulary.equals(then.vocabulary) for now, then in fields)  # type: ignore[union-attr]
+    ):
+        raise UserError(f"the run's data has changed since it was trained; {fix}")
+    return dataset.valid
+
+
+def _sample(parts: Iterable[Split | EncodedChunk], size: int, random: np.random.Generator) -> Split:
+    """The rows that draw the lowest lots, holding no more than twice as many at a time."""
+    held: dict[str, np.ndarray] = {}
+    for part in parts:
+        lots = random.random(len(part))
+        rows = np.sort(np.argsort(lots)[:size])
+        new = {"lots": lots[rows]}
+        for name in _COLUMNS:
+            shape = (len(rows), part.ids.shape[1]) if name == "values" else len(rows)
+            column = getattr(part, name)
+            new[name] = np.ones(shape, np.float32) if column is None else column[rows]
+        held = {name: np.concatenate([held[name], new[name]]) for name in held} or new
+        lowest = np.argsort(held["lots"])[:size]
+        held = {name: column[lowest] for name, column in held.items()}
+    if not held or not held["weights"].any():
+        raise UserError("there are no rows with any weight to measure on")
+    values = None if (held["values"] == 1).all() else held["values"]
+    return Split(held["ids"], values, held["labels"], held["weights"])
+
+
+def _shuffled_losses(
+    model: TrainedModel, sample: Split, repeats: int, random: np.random.Generator
+) -> list[dict[str, Any]]:
+    def losses(order: np.ndarray, tokens: slice) -> tuple[float, float]:
+        ids, values = sample.ids.copy(), None
+        ids[:, tokens] = sample.ids[order, tokens]
+        if sample.values is not None:
+            values = sample.values.copy()
+            values[:, tokens] = sample.values[order, tokens]
+        found = metrics(sample.labels, model.score(ids, values), sample.weights)
+        return found["logloss"], np.nan if found["auc"] is None else -found["auc"]
+
+    features, found = model.encoder.feature_dict, []
+    bounds = [0, *accumulate(feature.get("tokens", 1) for feature in features.values())]
+    before = losses(np.arange(len(sample)), slice(0))
+    orders = [random.permutation(len(sample)) for _ in range(repeats)]
+    for at, name in enumerate(
+        tqdm(features, "Shuffling", unit=" fields", disable=None, leave=False)
+    ):
+        changes = (
+            np.array([losses(order, slice(*bounds[at : at + 2])) for order in orders]) - before
+        )
+        row: dict[str, Any] = {"field": name}
+        for key, change in zip(("logloss_increase", "auc_drop"), changes.T, strict=True):
+            is_defined = not np.isnan(change).any()
+            row[key] = float(change.mean()) if is_defined else None
+            row[f"{key}_std"] = float(change.std(ddof=1)) if is_defined else None
+        found.append(row)
+    return sorted(found, key=lambda row: -row["logloss_increase"])
+
+
+@torch.no_grad()
+def _strongest_pairs(model: TrainedModel, sample: Split) -> list[dict[str, Any]]:
+    """A pair's strength is the standard deviation over rows of its term in the logit.
+
+    The vectors are centred first, or a field that matters alone would lift all its pairs.
+    """
+    layer = next((m for m in model.module.modules() if isinstance(m, FieldAwarePairs)), None)
+    if layer is None:
+        return []
+    names, table = list(model.encoder.feature_dict), layer.table
+    first, second = torch.triu_indices(len(names), len(names), 1)
+    step = max(1, 2**22 // (sample.ids.shape[1] * table.weight.shape[1]))
+
+    def batches() -> Iterator[torch.Tensor]:
+        for start in range(0, len(sample), step):
+            ids, values = (
+                None
+                if rows is None
+                else torch.tensor(rows[start : start + step], device=table.weight.device)
+                for rows in (sample.ids, sample.values)
+            )
+            yield table(ids, values).unflatten(2, (len(names) - 1, -1)).cpu()  # (B, F, F − 1, K)
+
+    centre = sum(vectors.sum(0) for vectors in batches()) / len(sample)
+    sums = torch.zeros(2, len(first), dtype=torch.float64)
+    for vectors in batches():
+        vectors = vectors - centre
+        terms = (vectors[:, first, second - 1] * vectors[:, second, first]).sum(2).double()
+        sums += torch.stack([terms.sum(0), terms.square().sum(0)])
+    mean, mean_square = sums / len(sample)
+    strengths = (mean_square - mean.square()).clamp(min=0).sqrt().tolist()
+    pairs = sorted(zip(strengths, combinations(names, 2), strict=True), reverse=True)
+    return [{"fields": list(pair), "strength": strength} for strength, pair in pairs[:_PAIRS_KEPT]]

@@ -1,0 +1,128 @@
+"""A trained model with its encoder: all that scoring raw rows needs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import nn
+
+from ctrbench.arrays import probabilities
+from ctrbench.config.allowed_models import known_model, saved_model
+from ctrbench.config.model import model_settings, target_of
+from ctrbench.data.chunks import frame_chunks
+from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.threads import in_background
+from ctrbench.errors import UserError
+from ctrbench.features import FeatureDict
+from ctrbench.inference.stream import EncodedChunk, encoded_chunks
+from ctrbench.kernels.runtime import tuned
+from ctrbench.models.build import build_model
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training import checkpoint, scoring
+from ctrbench.training.devices import choose_device
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(repr=False)
+class TrainedModel:
+    encoder: Encoder
+    module: nn.Module  # takes what `encoder.transform` gives, and returns logits
+    settings: Mapping[str, Any]  # that build the module
+    folder: RunFolder | None = None
+    _widened: tuple[FeatureDict, nn.Module] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self.module).__name__} on {len(self.encoder.fields)} fields>"
+
+    def predict(self, frame: "pd.DataFrame") -> np.ndarray:
+        """The probability of a click for each raw row. Columns are found by name."""
+        return probabilities(self.logits(frame))
+
+    def logits(self, frame: "pd.DataFrame") -> np.ndarray:
+        if not hasattr(frame, "iloc") or frame.ndim != 2:
+            raise UserError(f"rows are given as a pandas DataFrame, not {type(frame).__name__}")
+        encoder = self.encoder.with_room(frame_chunks(frame))
+        return self.score(*encoder.transform(frame), encoder.feature_dict)
+
+    def score(
+        self, ids: np.ndarray, values: np.ndarray | None, features: FeatureDict | None = None
+    ) -> np.ndarray:
+        """The logits of encoded rows. `features` may have more token columns than training had."""
+        logits = scoring.logits(self._module_for(features), ids, values)
+        if not np.isfinite(logits).all():
+            raise UserError(
+                "a row's score is not a finite number; look for a value far beyond those in the "
+                "training rows, or copy the run's weights again"
+            )
+        return logits
+
+    def scored_chunks(
+        self, path: Path, labelled: bool, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[EncodedChunk, np.ndarray]]:
+        """A raw file's rows with their logits. The next are read while these are scored."""
+        with tuned(torch.get_num_threads()):
+            chunks = encoded_chunks(self.encoder, path, labelled, keep, widen=True)
+            for chunk in in_background(chunks, ahead=2):
+                yield chunk, self.score(chunk.ids, chunk.values, chunk.feature_dict)
+
+    def _module_for(self, features: FeatureDict | None) -> nn.Module:
+        if features is None or features == self.encoder.feature_dict:
+            return self.module
+        widened = self._widened
+        if widened is None or widened[0] != features:
+            module = _built(self.settings, features)
+            module.load_state_dict(self.module.state_dict(), assign=True)
+            self._widened = widened = features, module.to(next(self.module.parameters()).device)
+        return widened[1]
+
+    def read_files_with(self, options: Mapping[str, Any]) -> None:
+        """Change how files are read, for one that is written otherwise than the training rows."""
+        settings = replace(self.encoder.settings, **options)
+        settings.check_encoding()
+        self.encoder.settings = settings
+        for field in self.encoder.fields:
+            for option, learned in (("decimal", "decimal"), ("time_format", "format")):
+                if options.get(option) and learned in field.state:
+                    field.state[learned] = options[option]
+            if "missing" in options:
+                field.encode(pa.array([], pa.string()))  # index its tokens while none is a marker
+                markers = [*field.settings.missing, *settings.missing]
+                field.settings = replace(field.settings, missing=markers)
+
+
+def load(
+    run: Path | str, model_class: type[nn.Module] | None = None, device: str = "cpu"
+) -> TrainedModel:
+    """Open a finished run. No code in the folder, or named by it, is run.
+
+    The model's class is one of ctrbench's, one that ./conf/model names, or `model_class`.
+    """
+    folder, where = RunFolder(Path(run).expanduser()), choose_device(device)
+    if (status := folder.result["status"]) != "done":
+        fix = "resume it first" if status == "interrupted" else "name one that is done"
+        raise UserError(f"the run {folder.path} has the status {status!r}; {fix}")
+    if model_class is None:
+        settings = known_model(folder.config, folder.path)
+    else:
+        saved = saved_model(folder.config, folder.path)
+        settings = model_settings(saved | {"_target_": target_of(model_class)}, set())
+    encoder = Encoder.load(folder.path)
+    # First without memory, so that a damaged config cannot ask for more than the weights hold.
+    with torch.device("meta"):
+        size = sum(p.nbytes for p in build_model(settings, encoder.feature_dict).parameters())
+    if folder.weights.is_file() and folder.weights.stat().st_size < size:
+        raise UserError(f"{folder.weights} is cut short, or is not of the model in config.yaml")
+    module = _built(settings, encoder.feature_dict)
+    checkpoint.load_into(module.state_dict(), folder.weights)
+    return TrainedModel(encoder, module.to(where).eval(), settings, folder)
+
+
+def _built(settings: Mapping[str, Any], features: FeatureDict) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        return build_model(settings, features)

@@ -1,0 +1,59 @@
+"""The few lines that close a run."""
+
+from typing import Any
+
+from ctrbench.report import text
+from ctrbench.runs.folder import RunFolder
+
+_METRICS = {
+    "auc": "AUC",
+    "group_auc": "group AUC",
+    "logloss": "logloss",
+    "ne": "NE",
+    "calibration": "calibration",
+}
+
+
+def summary(folder: RunFolder) -> str:
+    result = folder.result
+    title = "{model} on {data}, seed {seed}: {status}".format_map(result)
+    title += f" ({result['error']})" if result["error"] else ""
+    metrics = result.get("metrics") or {}
+    notes = [f"{split}: {found['note']}" for split, found in metrics.items() if found.get("note")]
+    notes += [f"Warning: {finding}" for finding in result.get("findings") or []]
+    blocks = [
+        [title],
+        metrics_table(metrics) if metrics else [],
+        notes,
+        [*_costs(result), f"Saved in {folder.path}"],
+    ]
+    return "\n\n".join("\n".join(map(text.printable, lines)) for lines in blocks if lines)
+
+
+def metrics_table(metrics: dict[str, dict[str, Any]]) -> list[str]:
+    """Aligned lines, one for each named set of rows."""
+    shown = [key for key in _METRICS if any(key in found for found in metrics.values())]
+    rows = [
+        [name, *(text.decimal(found.get(key)) for key in shown), f"{found['rows']:,}"]
+        for name, found in metrics.items()
+    ]
+    return text.aligned([["", *(_METRICS[key] for key in shown), "rows"], *rows], left={0})
+
+
+def _costs(result: dict[str, Any]) -> list[str]:
+    timing = result.get("timing") or {}
+    model = [
+        ("{:,} parameters", result.get("parameters")),
+        ("best at epoch {:.3g}", result.get("best_epoch")),
+        ("peak memory {:,.0f} MB", result.get("peak_memory_mb")),
+    ]
+    time = [
+        ("data ready in {}", text.duration(timing["prepare_s"]) if "prepare_s" in timing else None),
+        ("trained in {}", text.duration(timing["train_s"]) if "train_s" in timing else None),
+        ("{:,.0f} rows/s", timing.get("train_rows_per_s")),
+    ]
+    lines = (
+        ", ".join(form.format(value) for form, value in facts if value is not None)
+        for facts in (model, time)
+    )
+    return [line[0].upper() + line[1:] for line in lines if line]

@@ -1,1 +1,0 @@
-"""The run folder, and the comparison of runs. Knows no torch."""

@@ -1,0 +1,129 @@
+"""A sweep from start to verdict: check, record, run, compare."""
+
+import logging
+import shlex
+from collections import Counter
+from collections.abc import Callable
+
+from ctrbench import experiment
+from ctrbench.comparison.statistics import METRICS
+from ctrbench.config import GROUPS
+from ctrbench.config.allowed_models import require_known_model
+from ctrbench.config.overrides import parse
+from ctrbench.config.schema import Settings
+from ctrbench.data.read.paths import shards
+from ctrbench.errors import RunError, UserError
+from ctrbench.report import text
+from ctrbench.report.comparison import compared
+from ctrbench.report.formats import FORMATS
+from ctrbench.report.page import write_report
+from ctrbench.sweep import search
+from ctrbench.sweep.folder import SweepFolder
+from ctrbench.sweep.job import SETTLED
+from ctrbench.sweep.launch import Launcher
+from ctrbench.sweep.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder], None]) -> None:
+    """Run the plan in a new folder; or finish `sweep`, and what the plan adds to it."""
+    adds_jobs = sweep is None or not all(key.startswith("hydra") for key in plan.words)
+    if sweep and adds_jobs:
+        _require_written_in_full(plan, sweep)
+    jobs = plan.jobs(_check) if adds_jobs else []
+    is_search = plan.is_search and adds_jobs
+    if is_search:
+        search.check(plan, jobs[0])
+    if sweep is None:
+        trials = plan.config.hydra.sweeper.n_trials if is_search else None
+        sweep = SweepFolder.create(plan.outputs(), plan.typed_words, trials)
+    else:
+        _require_known_models(sweep)
+        if not sweep.jobs and not adds_jobs:
+            raise UserError(f"{sweep.path} ended before it had any job; run the sweep again")
+    on_folder(sweep)
+
+    with sweep.claimed():
+        if not is_search:
+            sweep.add(jobs, list(plan.swept))
+        log.info("Sweep folder: %s", sweep.path)
+        launcher = Launcher(plan, sweep)
+        launcher.run(range(len(sweep.jobs)), at_once=len(sweep.jobs))
+        if is_search:
+            search.Search(plan, launcher, jobs[0]).run()
+        _compare(sweep)
+        _conclude(sweep, is_search)
+
+
+def _check(settings: Settings) -> None:
+    experiment.check(settings)
+    for path in filter(
+        None, (settings.data.path, settings.data.valid_path, settings.data.test_path)
+    ):
+        shards(path)  # a misspelt file would otherwise show only when its turn came
+
+
+def _require_written_in_full(plan: Plan, sweep: SweepFolder) -> None:
+    """Or `resume SWEEP seed=4` would add the default model on the default data.
+
+    The folder's own words are only shown, never used: they may be a stranger's.
+    """
+    earlier = {parse(word).key_or_group: word for word in map(str, sweep.plan["words"])}
+    # A section's settings may not exist under another of its configs.
+    replaced = {key for key in GROUPS if plan.words.get(key) not in (None, earlier.get(key))}
+    lacking = [
+        word
+        for key, word in earlier.items()
+        if not (key in plan.words or key.startswith(("hydra", "outputs")))
+        and key.partition(".")[0] not in replaced
+    ]
+    if lacking:
+        command = shlex.join(["ctrbench", "resume", str(sweep.path), *lacking, *plan.typed_words])
+        raise UserError(f"added jobs are written in full, as in: {text.printable(command)}")
+
+
+def _require_known_models(sweep: SweepFolder) -> None:
+    """The folder's settings are about to be run: the plan's, and those of the runs under way."""
+    configs = {}
+    for number, job in enumerate(sweep.jobs):
+        if sweep.status_of(number) not in SETTLED:
+            run = sweep.run_of(number)
+            for config in [job["settings"], *([run.config] if run else [])]:
+                configs[str(config.get("model"))] = config
+    for config in configs.values():
+        require_known_model(config, sweep.path)
+
+
+def _compare(sweep: SweepFolder) -> None:
+    if not any(map(sweep.run_of, range(len(sweep.jobs)))):
+        return
+    # A search's best trial is the best by what it optimised.
+    monitor = sweep.jobs[0]["settings"]["trainer"]["monitor"]
+    metric = monitor if sweep.plan["trials"] and monitor in METRICS else "auc"
+    page = sweep.path / "report.html"
+    rankings, unranked = compared([sweep.path], None, metric)
+    write_report(page, rankings, unranked)
+    log.info("")
+    print(FORMATS["table"](rankings, unranked), f"Report: {page}", sep="\n\n")
+    for ranking in rankings:
+        best = ranking.settings[0].runs[0]
+        print(text.printable(f"Best setting, seed {best.seed}: {best.folder.path}"))
+
+
+def _conclude(sweep: SweepFolder, searched: bool) -> None:
+    results = [sweep.result_of(number) for number in range(len(sweep.jobs))]
+    statuses = Counter(result["status"] for result in results)
+    done, running = statuses.pop("done", 0), statuses.pop("running", 0)
+    failed = statuses.total()
+    print(f"{done} done, {failed} failed" + (f", {running} still running" if running else ""))
+    resume = ["ctrbench", "resume", str(sweep.path)]
+    if sweep.plan["trials"] and not searched:
+        command = text.printable(shlex.join([*resume, *map(str, sweep.plan["words"])]))
+        log.info("To draw the trials that the search had left: %s", command)
+    if results and all(result.get("refused") for result in results):
+        raise UserError(f"no job could start: {text.printable(results[0]['error'])}")
+    # A search is expected to step past what trains, so a diverged trial is a result like another.
+    if failed - (statuses["diverged"] if sweep.plan["trials"] and done else 0):
+        retry = f"; to try again: {shlex.join(resume)}" if failed > statuses["diverged"] else ""
+        raise RunError(f"{failed} of {len(sweep.jobs)} jobs failed{retry}")
