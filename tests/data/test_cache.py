@@ -24,7 +24,8 @@ def builds(caplog):
 
 def run_python(path, before="", after=""):
     program = (
-        f"import os, sys\nfrom ctrbench.data.prepare import build, dataset\n{before}\n"
+        "import os, sys\nfrom ctrbench.data import dataset\n"
+        f"from ctrbench.data.prepare import build\n{before}\n"
         f"dataset.prepare(dataset.DataSettings(path=sys.argv[1], label='click'))\n{after}"
     )
     return subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
