@@ -13,7 +13,10 @@ from typing import Any, Self
 
 import numpy as np
 
-METRICS = ("auc", "logloss")
+from ctrbench.metrics import auc_with_influences, logloss_with_influences, row_weights
+
+_WITH_INFLUENCES = {"auc": auc_with_influences, "logloss": logloss_with_influences}
+METRICS = tuple(_WITH_INFLUENCES)
 _FEWEST_GROUPS = 30  # fewer are a way to slice the rows, not a sample of users
 
 
@@ -68,7 +71,7 @@ class Sample:
         groups: np.ndarray | None = None,
     ) -> None:
         self.clicked = labels > 0
-        self.weights = np.ones(len(labels)) if weights is None else weights.astype(np.float64)
+        self.weights = row_weights(weights, len(labels))
         counted = self.weights > 0
         rarer_class = min((counted & self.clicked).sum(), (counted & ~self.clicked).sum())
         self.metrics = METRICS if rarer_class else ("logloss",)
@@ -87,7 +90,7 @@ class Sample:
         squares = dict.fromkeys(self.metrics, 0.0)
         for logits in seeds:
             for metric in self.metrics:
-                value, influence = self._auc(logits) if metric == "auc" else self._logloss(logits)
+                value, influence = _WITH_INFLUENCES[metric](self.clicked, logits, self.weights)
                 if self.groups is not None:
                     influence = np.bincount(self.groups, influence)
                 values[metric].append(value)
@@ -99,27 +102,6 @@ class Sample:
         seeds = len(values)
         row_share = (squares - _squared(total) / seeds) / max(1, seeds - 1) / seeds
         return Estimate(np.array(values), total / seeds, self.freedom, row_share)
-
-    def _logloss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
-        losses = np.logaddexp(0, np.where(self.clicked, -logits, logits), dtype=np.float64)
-        value = np.average(losses, weights=self.weights)
-        return float(value), self.weights * (losses - value) / self.weights.sum()
-
-    def _auc(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
-        _, level = np.unique(logits, return_inverse=True)  # tied scores share a level
-        clicks = np.bincount(level, self.weights * self.clicked)
-        others = np.bincount(level, self.weights * ~self.clicked)
-        click_total, other_total = clicks.sum(), others.sum()
-        # The share of the other class that a row at each level is ordered rightly against.
-        click_wins = (np.cumsum(others) - others / 2) / other_total
-        other_wins = 1 - (np.cumsum(clicks) - clicks / 2) / click_total
-        value = (clicks * click_wins).sum() / click_total
-        influence = np.where(
-            self.clicked,
-            ((click_wins - value) / click_total)[level],
-            ((other_wins - value) / other_total)[level],
-        )
-        return float(value), influence * self.weights
 
 
 def difference(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ctrbench.metrics import metrics
+from ctrbench.metrics import auc, auc_with_influences, logloss_with_influences, metrics
 
 
 def rows(seed, count):
@@ -27,6 +27,22 @@ def test_metrics_equal_scikit_learns_on_rows_repeated_by_weight(seed, count):
     assert found["calibration"] == pytest.approx(scores.sum() / labels.sum())
     constant = log_loss(labels, np.full(len(labels), labels.mean()))
     assert found["ne"] == pytest.approx(found["logloss"] / constant)
+
+
+def test_auc_takes_any_scores_and_needs_both_classes():
+    assert auc([0, 1, 0, 1], [1, 2, 2, np.inf]) == 0.875
+    assert np.isnan(auc([1, 1], [0.2, 0.4]))
+    assert np.isnan(auc([0, 1], [0.2, 0.4], weights=[0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("name", "measure"), [("auc", auc_with_influences), ("logloss", logloss_with_influences)]
+)
+def test_a_rows_influence_is_the_metrics_slope_in_its_weight(name, measure):
+    labels, logits, weights, _ = rows(0, 40)
+    value, influences = measure(labels > 0, logits, weights)
+    nudged = [metrics(labels, logits, weights * (1 + step))[name] for step in 1e-6 * np.eye(42)]
+    assert influences == pytest.approx((np.array(nudged) - value) / 1e-6, abs=1e-7)
 
 
 @given(st.integers(0, 1000), st.integers(20, 200))
