@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -37,13 +38,18 @@ class Ranking:
         return min(len(setting.runs), len(self.reference.runs)) > 1
 
 
-def rank(runs: Sequence[Run], metric: str, baseline: str | None) -> list[Ranking]:
-    """One ranking for each data set and set of test rows among the finished runs."""
+def rank(
+    runs: Sequence[Run], metric: str, baseline: str | None, order: Sequence[Path] = ()
+) -> list[Ranking]:
+    """One ranking for each data set and set of test rows among the finished runs.
+
+    `order` lists run folders, best first, where a search has ranked them by its own score.
+    """
     by_rows = defaultdict(list)
     for run in runs:
         if run.status == "done":
             by_rows[run.fingerprints].append(run)
-    rankings = [_ordered(members, metric) for members in by_rows.values()]
+    rankings = [_ordered(members, metric, order) for members in by_rows.values()]
     if baseline is not None:
         _use_baseline(rankings, baseline)
     for ranking in rankings:
@@ -52,7 +58,7 @@ def rank(runs: Sequence[Run], metric: str, baseline: str | None) -> list[Ranking
     return sorted(rankings, key=lambda ranking: ranking.data)
 
 
-def _ordered(runs: list[Run], metric: str) -> Ranking:
+def _ordered(runs: list[Run], metric: str, order: Sequence[Path]) -> Ranking:
     problems = []
     if any(
         run.measures[f"{split}_{metric}"] is None for run in runs for split in ("valid", "test")
@@ -60,6 +66,8 @@ def _ordered(runs: list[Run], metric: str) -> Ranking:
         metric, problems = "logloss", ["AUC is undefined on rows of one class, so logloss decides."]
     settings = pool(runs)
     settings.sort(key=lambda setting: -_GAIN[metric] * (setting.mean(f"valid_{metric}") or 0))
+    places = defaultdict(lambda: len(order), {path: place for place, path in enumerate(order)})
+    settings.sort(key=lambda s: min(places[run.folder.path] for run in s.runs + s.reruns))
     keys, following = telling_keys(settings)
     names = short_names(keys or ["model"])
     for setting in settings:

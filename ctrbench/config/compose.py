@@ -25,7 +25,7 @@ from ctrbench.config.validation import UnknownSetting, arguments, parameters, su
 from ctrbench.errors import UserError
 from ctrbench.extras import not_installed
 
-_EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
+_EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """`ctrbench compare`: which setting is best, and is the difference real?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +48,10 @@ def render(
 
 
 def compared(
-    paths: Iterable[Path | str], baseline: Path | str | None, metric: str
+    paths: Iterable[Path | str],
+    baseline: Path | str | None,
+    metric: str,
+    order: Sequence[Path] = (),
 ) -> tuple[list[Ranking], list[Run]]:
     require_one_of(METRICS, "the metric", metric)
     folders = [Path(path) for path in paths] or [Path("outputs")]
@@ -59,4 +62,4 @@ def compared(
         raise UserError(
             f"no runs in {', '.join(map(str, folders))}; name a run, a sweep or a folder of them"
         )
-    return rank(runs, metric, named), [run for run in runs if run.status != "done"]
+    return rank(runs, metric, named, order), [run for run in runs if run.status != "done"]

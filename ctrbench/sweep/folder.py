@@ -33,7 +33,7 @@ class SweepFolder:
         return (path / PLAN).is_file()
 
     @classmethod
-    def create(cls, parent: Path, words: Sequence[str], trials: int | None) -> Self:
+    def create(cls, parent: Path, words: Sequence[str]) -> Self:
         folder = cls(parent / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_sweep_{secrets.token_hex(3)}")
         try:
             folder.path.mkdir(parents=True)
@@ -41,7 +41,7 @@ class SweepFolder:
             raise UserError(
                 f"cannot record a sweep in {parent}: {error.strerror}; choose another outputs="
             ) from error
-        plan = {"format": FORMAT, "cwd": str(Path.cwd()), "words": list(words), "trials": trials}
+        plan = {"format": FORMAT, "cwd": str(Path.cwd()), "words": list(words), "trials": None}
         write_json(folder.path / PLAN, plan | {"jobs": []})
         return folder
 
@@ -66,6 +66,11 @@ class SweepFolder:
     @property
     def jobs(self) -> list[dict[str, Any]]:
         return self.plan["jobs"]
+
+    def record_search(self, words: Sequence[str], trials: int) -> None:
+        """Note the command that draws the trials. A resumed search may ask for more of them."""
+        self.plan.update(words=list(words), trials=trials)
+        write_json(self.path / PLAN, self.plan)
 
     def add(self, jobs: Sequence[Job], swept: Sequence[str]) -> list[int]:
         """Record the jobs and give their numbers. The same settings are the same job."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import joblib
 import torch
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 
 from ctrbench.config.source import escaped
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 class Launcher:
     def __init__(self, plan: Plan, sweep: SweepFolder) -> None:
         self.kind, self.sweep = plan.launcher, sweep
-        self.context = HydraContext(plan.configs.loader, Callbacks())
+        # Launchers tell this of each job's start and end, and the base class does nothing.
+        self.context = HydraContext(plan.configs.loader, Callback())  # type: ignore[arg-type]
         self.config = copy.deepcopy(plan.config)
         # Hydra gets no folders or logs of its own, here or in the workers.
         hydra = self.config.hydra

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
@@ -16,6 +15,7 @@ from ctrbench.config.overrides import choices, parse
 from ctrbench.config.schema import Settings
 from ctrbench.config.validation import UnknownSetting
 from ctrbench.errors import UserError
+from ctrbench.sweep import ranges
 
 MAX_JOBS = 10_000
 _MAX_CAUSES = 10
@@ -28,7 +28,7 @@ class Plan:
         self.config = configs.compose(fixed)
         params: Any = OmegaConf.to_container(self.config.hydra.sweeper).get("params") or {}  # type: ignore[union-attr]
         self.is_ready_sweep = bool(params) or self.config.hydra.mode == RunMode.MULTIRUN
-        self.is_search = "optuna" in self.config.hydra.sweeper._target_
+        self.is_search = "n_trials" in self.config.hydra.sweeper
         self.launcher = self.config.hydra.launcher._target_.rpartition(".")[2]
         self.launcher = self.launcher.removesuffix("Launcher").lower()
         # The command line wins over what an experiment sweeps.
@@ -46,16 +46,17 @@ class Plan:
         return list((self.words | {parse(word).key_or_group: word for word in values}).values())
 
     def outputs(self) -> Path:
-        return self.configs.outputs(self.with_values([_samples(o)[0] for o in self.swept.values()]))
+        first = [ranges.samples(override)[0] for override in self.swept.values()]
+        return self.configs.outputs(self.with_values(first))
 
     def jobs(self, check: Callable[[Settings], None] = lambda settings: None) -> list[Job]:
         """Every combination; for a search, samples that touch every value and bound."""
         if self.is_search:
-            samples = [_samples(override) for override in self.swept.values()]
+            samples = [ranges.samples(override) for override in self.swept.values()]
             first = [words[0] for words in samples]
             each = [[*first, word] for words in samples for word in words]
             return self._checked(each or [[]], check)
-        if (count := math.prod(map(_size, self.swept.values()))) > MAX_JOBS:
+        if (count := math.prod(map(ranges.size, self.swept.values()))) > MAX_JOBS:
             raise UserError(f"this sweep has {count:,} jobs; ask for {MAX_JOBS:,} or fewer")
         if count == 0:
             raise UserError("this sweep has no jobs; give each swept setting a value")
@@ -101,20 +102,3 @@ class Plan:
             lines.append(shlex.join(["ctrbench", "-m", *kept]))
         lines.append(shlex.join(["ctrbench", "compare", outputs.partition("=")[2]]))
         return "\nSweep those models apart, into one folder:\n  " + "\n  ".join(lines)
-
-
-def _size(override: Override) -> int:
-    values = override.value()
-    if isinstance(values, RangeSweep):  # counted without listing it
-        return max(0, math.ceil((values.stop - values.start) / values.step)) if values.step else 0  # type: ignore[operator]
-    return len(choices(override))
-
-
-def _samples(override: Override) -> list[str]:
-    values, key = override.value(), override.key_or_group
-    if not isinstance(values, IntervalSweep):
-        return choices(override) if _size(override) <= 100 else [f"{key}={values.start}"]  # type: ignore[union-attr]
-    bounds: list[Any] = [values.start, values.end]
-    if isinstance(values.start, float):  # shows up a setting that takes whole numbers only
-        bounds.append(bounds[0] + (bounds[1] - bounds[0]) / math.pi)
-    return [f"{key}={value}" for value in bounds]

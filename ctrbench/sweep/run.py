@@ -17,11 +17,12 @@ from ctrbench.report import text
 from ctrbench.report.comparison import compared
 from ctrbench.report.formats import FORMATS
 from ctrbench.report.page import write_report
-from ctrbench.sweep import search
+from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED
 from ctrbench.sweep.launch import Launcher
 from ctrbench.sweep.plan import Plan
+from ctrbench.sweep.search import Search, Standings
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +33,9 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
     if sweep and adds_jobs:
         _require_written_in_full(plan, sweep)
     jobs = plan.jobs(_check) if adds_jobs else []
-    is_search = plan.is_search and adds_jobs
-    if is_search:
-        search.check(plan, jobs[0])
+    search = Search(plan, jobs[0]) if plan.is_search and adds_jobs else None
     if sweep is None:
-        trials = plan.config.hydra.sweeper.n_trials if is_search else None
-        sweep = SweepFolder.create(plan.outputs(), plan.typed_words, trials)
+        sweep = SweepFolder.create(plan.outputs(), plan.typed_words)
     else:
         _require_known_models(sweep)
         if not sweep.jobs and not adds_jobs:
@@ -45,15 +43,17 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
     on_folder(sweep)
 
     with sweep.claimed():
-        if not is_search:
+        if search:
+            sweep.record_search(plan.typed_words, search.trials)
+        else:
             sweep.add(jobs, list(plan.swept))
         log.info("Sweep folder: %s", sweep.path)
         launcher = Launcher(plan, sweep)
         launcher.run(range(len(sweep.jobs)), at_once=len(sweep.jobs))
-        if is_search:
-            search.Search(plan, launcher, jobs[0]).run()
+        if search:
+            search.run(sweep, launcher)
         _compare(sweep)
-        _conclude(sweep, is_search)
+        _conclude(sweep, searched=bool(search))
 
 
 def _check(settings: Settings) -> None:
@@ -98,17 +98,22 @@ def _require_known_models(sweep: SweepFolder) -> None:
 def _compare(sweep: SweepFolder) -> None:
     if not any(map(sweep.run_of, range(len(sweep.jobs)))):
         return
-    # A search's best trial is the best by what it optimised.
-    monitor = sweep.jobs[0]["settings"]["trainer"]["monitor"]
-    metric = monitor if sweep.plan["trials"] and monitor in METRICS else "auc"
+    if sweep.plan["trials"] and (standings := Standings(sweep)).numbers:
+        standings.write_best()
+        metric = standings.monitor if standings.monitor in METRICS else "auc"
+        rankings, unranked = compared([sweep.path], None, metric, standings.folders)
+        for ranking in rankings:
+            ranking.problems.append(f"Trials are ranked by validation {standings.monitor}.")
+        winners = [RunFolder(standings.folders[0])]
+    else:
+        rankings, unranked = compared([sweep.path], None, "auc")
+        winners = [ranking.settings[0].runs[0].folder for ranking in rankings]
     page = sweep.path / "report.html"
-    rankings, unranked = compared([sweep.path], None, metric)
     write_report(page, rankings, unranked)
     log.info("")
     print(FORMATS["table"](rankings, unranked), f"Report: {page}", sep="\n\n")
-    for ranking in rankings:
-        best = ranking.settings[0].runs[0]
-        print(text.printable(f"Best setting, seed {best.seed}: {best.folder.path}"))
+    for best in winners:
+        print(text.printable(f"Best setting, seed {best.result['seed']}: {best.path}"))
 
 
 def _conclude(sweep: SweepFolder, searched: bool) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -124,6 +125,13 @@ def test_an_experiment_can_be_a_ready_sweep_which_the_command_line_narrows(comma
         ("hydra/sweeper=tune seed=1,2", ["luck"]),
         ("hydra/sweeper=tune model.embed_dim=interval(2,8)", ["whole number"]),
         ("hydra/sweeper=tune optimizer.lr=1,2 hydra.sweeper.direction=maximize", ["minimize"]),
+        ("hydra/sweeper=tune optimizer.lr=1,2 hydra.sweeper.n_trials=many", ["whole number"]),
+        ("hydra/sweeper=tune optimizer.lr=1,2 hydra.sweeper.sampler.seed=-1", ["sampler.seed"]),
+        ("hydra/sweeper=tune optimizer.lr=1,2 hydra.sweeper.sampler=random", ["always TPE"]),
+        ("hydra/sweeper=tune optimizer.lr=1,2 +hydra.sweeper.storage=a", ["storage"]),
+        ("hydra/sweeper=tune optimizer.lr=interval(1,0.1)", ["lower one first"]),
+        ("hydra/sweeper=tune model.dropout=tag(log,interval(0,0.5))", ["above 0"]),
+        ("hydra/sweeper=tune model.embed_dim=range(4,4)", ["no values"]),
     ],
 )
 def test_every_bad_job_is_listed_and_nothing_runs(command, words, messages):
@@ -224,6 +232,99 @@ def test_tuning_survives_diverged_trials_and_is_not_redone(command, fickle):
     more = results("model.scale")
     assert len(more) == 6
     assert all(more[scale] == trial for scale, trial in trials.items())
+
+
+def tuned(command, *words, trials):
+    result = command(*words, "hydra/sweeper=tune", f"hydra.sweeper.n_trials={trials}")
+    assert result.status == 0, result.err
+    return result
+
+
+def drawn(outputs="outputs"):
+    return [job["overrides"] for job in SweepFolder(sweep_folder(outputs)).jobs]
+
+
+def winner(result):
+    """The run that the screen names, which the headline and the results file must name too."""
+    (line,) = [line for line in result.out.splitlines() if line.startswith("Best setting")]
+    run = RunFolder(line.partition(": ")[2]).result
+    best = yaml.safe_load((sweep_folder() / "optimization_results.yaml").read_text())
+    assert list(best) == ["name", "best_params", "best_value"]
+    ((key, value),) = best["best_params"].items()
+    assert run["overrides"][key] == value
+    assert f"{key.rpartition('.')[2]}={value} is best on validation" in result.out
+    return value, best["best_value"]
+
+
+def test_tuning_draws_from_each_form_of_range(command, quick):
+    ranges = [
+        "model.hidden_dim_list=[4],[4,2]",
+        "model.embed_dim=range(6,0,-2)",
+        "model.dropout=range(0.1,0.4,0.1)",
+        "optimizer=shuffle(adam,adagrad)",
+        "optimizer.lr=tag(log,interval(1e-9,0.1))",
+        "trainer.batch_size=int(interval(200,300))",
+        "trainer.patience=range(1,1000000000000)",
+    ]
+    tuned(command, "-m", "model=dnn", *quick, *ranges, trials=8)
+    values = {key: [trial[key] for trial in drawn()] for key in drawn()[0]}
+    assert set(map(tuple, values["model.hidden_dim_list"])) == {(4,), (4, 2)}
+    assert set(values["model.embed_dim"]) <= {2, 4, 6}
+    assert set(values["model.dropout"]) <= {0.1, 0.2, 0.3}
+    assert set(values["optimizer"]) == {"adam", "adagrad"}
+    assert 1e-9 <= min(values["optimizer.lr"]) < 1e-4
+    assert all(200 <= size <= 300 for size in values["trainer.batch_size"])
+    assert max(values["trainer.patience"]) > 10**9
+
+
+def test_the_seed_and_the_scores_decide_the_draws_and_resuming_does_not(command, quick):
+    words = ["model=lr", *quick, "optimizer.lr=interval(0.001,0.1)", "hydra.sweeper.n_jobs=2"]
+    words.append("hydra.sweeper.sampler.n_startup_trials=2")
+    tuned(command, "-m", *words, "outputs=whole", trials=6)
+    tuned(command, "-m", *words, "outputs=other", "hydra.sweeper.sampler.seed=2", trials=1)
+    tuned(command, "-m", *words, trials=3)
+    tuned(command, "resume", sweep_folder(), *words, trials=6)
+    assert len(drawn()) == 6
+    assert drawn() == drawn("whole")
+    assert drawn("other")[0] != drawn()[0]
+
+
+def test_the_winner_is_the_best_by_the_monitor_among_all_trials_in_the_folder(command, fickle):
+    words = [*fickle, "trainer.monitor=auc-logloss"]
+    tuned(command, "-m", *words, "model.scale=choice(0.125)", trials=1)
+    tuned(command, "resume", sweep_folder(), *words, "model.scale=choice(0.75)", trials=1)
+    result = tuned(command, "resume", sweep_folder(), *words, "model.scale=choice(0.25)", trials=1)
+    valid = results("model.scale")[0.75]["metrics"]["valid"]
+    assert winner(result) == (0.75, valid["auc"] - valid["logloss"])
+    assert valid["auc"] < results("model.scale")[0.125]["metrics"]["valid"]["auc"]
+
+    (sweep_folder() / "optimization_results.yaml").unlink()
+    assert winner(command("resume", sweep_folder())) == winner(result)
+
+
+def test_the_earliest_of_trials_that_tie_wins(command, fickle):
+    result = tuned(command, "-m", *fickle, "model.mood=a,b,c,d", trials=4)
+    assert len({run["metrics"]["valid"]["logloss"] for run in results("model.mood").values()}) == 1
+    assert len(drawn()) > 1
+    assert winner(result)[0] == drawn()[0]["model.mood"]
+
+
+def test_a_search_can_be_written_in_an_experiment(command, quick):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/search.yaml").write_text(
+        "# @package _global_\ndefaults:\n  - override /hydra/sweeper: tune\n"
+        "hydra:\n  sweeper:\n    n_trials: 2\n    direction: minimize\n"
+        "    params:\n      optimizer.lr: interval(0.01,0.1)\n"
+    )
+    assert command("experiment=search", "model=lr", *quick).out.endswith("2 done, 0 failed\n")
+
+
+def test_tuning_without_optuna_names_the_package(command, quick, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    result = command("-m", *quick, "hydra/sweeper=tune", "optimizer.lr=0.1,0.2")
+    assert result.status == 2
+    assert re.search("needs the optuna extra.* pip install .*optuna", result.err)
+    assert not list(Path().iterdir())
 
 
 def test_parallel_jobs_share_the_cores_and_give_the_same_numbers(command, quick):
