@@ -29,10 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except RunError as error:
         return _fail(error, 1)
-    except RuntimeError as error:
-        if "no locator available" not in str(error):  # numba's words, in a read-only installation
-            raise
-        return _fail("compiled code cannot be saved; set NUMBA_CACHE_DIR to a writable folder", 2)
     except MemoryError:
         return _fail("out of memory; use a smaller model or batch", 1)
     except KeyboardInterrupt as stop:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numba import njit
 
 from ctrbench.arrays import to_arrow
+from ctrbench.jit import compiled
 
 LIST_SEPARATOR = "^"
 Row = int | np.integer
@@ -126,7 +127,7 @@ _TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true",
 _LOWER_CASE = np.uint64(0x2020202020202020)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _hash_cells(bounds: np.ndarray, data: np.ndarray, out: np.ndarray) -> None:
     """Tidying makes the spellings that tools swap equal: " 7", "7.0" and "7"; "TRUE" and "true"."""
     for row in range(len(out)):

@@ -14,12 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctrbench.jit import compiled
+
 # Sums may be reordered and fused, but NaN and infinity keep their meaning: divergence must show.
-kernel: Any = partial(
-    numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
+_ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+kernel: Any = compiled(**_ARITHMETIC)
 # For what only kernels call: it is cached as part of them, and needs no wrappers.
-routine: Any = partial(kernel, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+routine: Any = partial(
+    numba.njit, nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ARITHMETIC
+)
 # For the innermost helpers, which allocate nothing: counting references there makes threads wait.
 inlined: Any = routine(forceinline=True, _nrt=False)
 

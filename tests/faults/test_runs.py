@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numba import njit
 
-from ctrbench import experiment
 from ctrbench.data.prepare import cache
 from ctrbench.runs.folder import RunFolder
 
@@ -125,13 +123,6 @@ def test_a_sweep_encodes_its_data_once(command, monkeypatch):
     swept = command("-m", *RUN[:3], *small, "model.cin_depth=1,2,3,4")
     assert swept.out.endswith("4 done, 0 failed\n")
     assert len(re.findall(r"Encoded 2,000 rows in .* rows/s", swept.err)) == 1
-
-
-def test_having_nowhere_to_save_compiled_code_names_the_fix(command, monkeypatch):
-    without_a_folder = eval("lambda: 0")
-    monkeypatch.setattr(experiment, "check", lambda _: njit(without_a_folder, cache=True))
-    refused = command(*RUN)
-    assert (refused.status, "NUMBA_CACHE_DIR" in refused.err) == (2, True)
 
 
 def test_a_short_row_ends_the_command_with_its_line_and_leaves_nothing(command, monkeypatch):

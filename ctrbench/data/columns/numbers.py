@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
 from ctrbench.data.cells import BadCell, Row, as_text, buffers, keys, matches, shown, trimmed
+from ctrbench.jit import compiled
 
 # These can be tokens, but never numbers or times, so there they need no `data.missing`.
 NO_VALUE = r"(?i)^(n/?a|#n/a|<na>|nan|nat|null|none|nil|\\N|\?|-+|–|—|\.|0000-00-00( 00:00:00)?)$"
@@ -134,7 +134,7 @@ def _ambiguous(text: pa.StringArray, row: Row) -> BadCell:
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _read_integers(bounds: np.ndarray, data: np.ndarray, values: np.ndarray) -> bool:
     """Counts, the usual case, at twice the speed of Arrow's cast. False at any other cell."""
     for row in range(len(values)):
