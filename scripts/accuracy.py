@@ -18,7 +18,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
 from ctrbench import experiment
-from ctrbench.comparison.statistics import METRICS, Family, Sample, difference
+from ctrbench.comparison.statistics import METRICS, HeldOutRows, difference
 from ctrbench.config.compose import Configs
 from ctrbench.config.schema import Settings
 from ctrbench.data.dataset import Dataset, prepare
@@ -99,7 +99,7 @@ def print_rows(name: str, words: list[str], seeds: int) -> None:
         models["CatBoost"] = catboost, "lr"
     models |= {f"`model={model}`": (ours, model) for model in ("lr", "ffm", "xdeepfm")}
     labels = np.asarray(prepare(configs.job(words).settings.data).test.labels)
-    sample, estimates = Sample(labels), {}
+    sample, estimates = HeldOutRows(labels), {}
     for title, (fit, model) in models.items():
         logits, seconds = [], []
         for seed in range(1, seeds + 1):
@@ -111,7 +111,7 @@ def print_rows(name: str, words: list[str], seeds: int) -> None:
             own, reference = estimates[title][metric], estimates[REFERENCE][metric]
             cells += [f"{own.value:.4f}", ""]
             if title != REFERENCE:
-                gap = difference(own, reference, Family())
+                gap = difference(own, reference)
                 cells[-1] = f"{gap.value:+.4f} ± {gap.high - gap.value:.4f}"
         calibration = np.mean([metrics(labels, scores)["calibration"] for scores in logits])
         print(f"| {' | '.join(cells)} | {calibration:.3f} | {np.median(seconds):.1f} |", flush=True)

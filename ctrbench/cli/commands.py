@@ -137,7 +137,7 @@ def cache(action: str) -> None:
     ]
     if rows:
         lines = text.aligned([["data", "rows", "MB", "built", "from"], *rows], left={0, 3, 4})
-        print(*map(text.printable, lines), "", sep="\n")
+        print(*lines, "", sep="\n")
     size = sum(entry.bytes for entry in entries) / 2**20
     print(f"{text.plural(len(rows), 'data set')}, {size:,.1f} MB, in {cache.root()}")
 

@@ -10,6 +10,7 @@ from typing import Any
 from ctrbench.comparison.statistics import METRICS
 from ctrbench.errors import UserError
 from ctrbench.runs.folder import RESULT, RunFolder
+from ctrbench.runs.migration import upgraded
 
 MEASURES = tuple(f"{split}_{metric}" for split in ("valid", "test") for metric in METRICS)
 
@@ -25,6 +26,8 @@ class Run:
     seed: int = 0
     started: float = 0
     settings: dict[str, Any] = field(default_factory=dict)  # by dotted key, without the seed
+    # For a setting, the other keys by which users can give it, with their values in this run.
+    shorthands: dict[str, dict[str, Any]] = field(default_factory=dict)
     fingerprints: tuple[str, str] = ("", "")  # of the data, and of the test rows
     test_rows: int = 0
     measures: dict[str, float | None] = field(default_factory=dict)
@@ -43,8 +46,8 @@ def find_runs(paths: Iterable[Path]) -> list[Run]:
 
 
 def _run_folders(start: Path, seen: set[Path]) -> Iterator[Path]:
-    closed: list[OSError] = []
-    for name, folders, files in os.walk(start, onerror=closed.append, followlinks=True):
+    errors: list[OSError] = []
+    for name, folders, files in os.walk(start, onerror=errors.append, followlinks=True):
         folder, below = Path(name), sorted(name for name in folders if not name.startswith("."))
         folders.clear()
         if folder.resolve() in seen:
@@ -53,7 +56,8 @@ def _run_folders(start: Path, seen: set[Path]) -> Iterator[Path]:
         if RESULT in files or {"config.yaml", "run.log"} <= set(files):
             yield folder
         folders += below
-    yield from (Path(error.filename) for error in closed if isinstance(error, PermissionError))
+    # A folder that we may not open could be a run, so it is listed as unreadable.
+    yield from (Path(error.filename) for error in errors if isinstance(error, PermissionError))
 
 
 def _load(folder: RunFolder) -> Run:
@@ -76,7 +80,10 @@ def _read(folder: RunFolder) -> Run:
     metrics = result["metrics"]
     run.seed = int(result["seed"])
     run.started = datetime.fromisoformat(result["started"]).timestamp()
-    run.settings = {key: value for key, value in _dotted(folder.config) if key != "seed"}
+    config = folder.config
+    result = upgraded(result, config)
+    run.settings = {key: value for key, value in _dotted(config) if key != "seed"}
+    run.shorthands = {key: dict(values) for key, values in result["shorthands"].items()}
     run.fingerprints = (str(result["fingerprints"]["data"]), str(result["fingerprints"]["test"]))
     run.test_rows = int(metrics["test"]["rows"])
     for split in ("valid", "test"):

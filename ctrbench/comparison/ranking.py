@@ -1,4 +1,4 @@
-"""Settings put in order by their validation rows, and judged on their test rows."""
+"""Variants put in order by their validation rows, and judged on their test rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from ctrbench.comparison.discovery import Run
-from ctrbench.comparison.statistics import METRICS, Difference, Family, Sample, difference
-from ctrbench.comparison.variants import Setting, pool, short_names, telling_keys, written
+from ctrbench.comparison.labels import accompanying_keys, label_keys, variant_label
+from ctrbench.comparison.statistics import (
+    METRICS,
+    Difference,
+    HeldOutRows,
+    SeedNoise,
+    count_comparisons,
+    difference,
+)
+from ctrbench.comparison.variants import Variant, group_seeds
 from ctrbench.errors import UserError
 
 _GAIN = {"auc": 1, "logloss": -1}  # the sign of an improvement
@@ -17,25 +25,28 @@ _GAIN = {"auc": 1, "logloss": -1}  # the sign of an improvement
 
 @dataclass
 class Ranking:
-    """The settings that were run on one data set with the same test rows."""
+    """The variants that were run on one data set with the same test rows."""
 
     data: str
     test_rows: int
     metric: str
-    settings: list[Setting]  # the best on validation first
-    keys: list[str]  # that name the settings
-    following_keys: list[str]  # that change along with those
-    reference: Setting
-    comparisons: int = 0
+    variants: list[Variant]  # the best on validation first
+    reference: Variant  # the best or the baseline, from which the others are measured
+    label_keys: list[str]  # the settings that name the variants
+    accompanying_keys: list[str]  # the settings that change along with those
     by_group: bool = False  # whether the intervals take groups, not rows, as independent
     problems: list[str] = field(default_factory=list)
 
     @property
-    def others(self) -> list[Setting]:
-        return [setting for setting in self.settings if setting is not self.reference]
+    def others(self) -> list[Variant]:
+        return [variant for variant in self.variants if variant is not self.reference]
 
-    def knows_seed_noise(self, setting: Setting) -> bool:
-        return min(len(setting.runs), len(self.reference.runs)) > 1
+    @property
+    def comparisons(self) -> int:
+        return count_comparisons(len(self.variants), against_best=self.reference.verdict == "best")
+
+    def knows_seed_noise(self, variant: Variant) -> bool:
+        return min(len(variant.runs), len(self.reference.runs)) > 1
 
 
 def rank(
@@ -49,43 +60,45 @@ def rank(
     for run in runs:
         if run.status == "done":
             by_rows[run.fingerprints].append(run)
-    rankings = [_ordered(members, metric, order) for members in by_rows.values()]
+    rankings = [_order_by_validation(members, metric, order) for members in by_rows.values()]
     if baseline is not None:
         _use_baseline(rankings, baseline)
     for ranking in rankings:
         if ranking.others:
-            _judge(ranking)
+            _judge_on_test_rows(ranking)
     return sorted(rankings, key=lambda ranking: ranking.data)
 
 
-def _ordered(runs: list[Run], metric: str, order: Sequence[Path]) -> Ranking:
+def _order_by_validation(runs: list[Run], metric: str, order: Sequence[Path]) -> Ranking:
     problems = []
     if any(
         run.measures[f"{split}_{metric}"] is None for run in runs for split in ("valid", "test")
     ):
         metric, problems = "logloss", ["AUC is undefined on rows of one class, so logloss decides."]
-    settings = pool(runs)
-    settings.sort(key=lambda setting: -_GAIN[metric] * (setting.mean(f"valid_{metric}") or 0))
+    variants = group_seeds(runs)
+    variants.sort(key=lambda variant: -_GAIN[metric] * (variant.mean(f"valid_{metric}") or 0))
     places = defaultdict(lambda: len(order), {path: place for place, path in enumerate(order)})
-    settings.sort(key=lambda s: min(places[run.folder.path] for run in s.runs + s.reruns))
-    keys, following = telling_keys(settings)
-    names = short_names(keys or ["model"])
-    for setting in settings:
-        pairs = (
-            (name, setting.values[key]) for key, name in names.items() if key in setting.values
-        )
-        setting.label = " ".join(f"{name}={written(value)}" for name, value in pairs) or "default"
-    best, data = settings[0], str(runs[0].data)
-    best.verdict = "best"
+    variants.sort(key=lambda v: min(places[run.folder.path] for run in v.runs + v.reruns))
+    variants[0].verdict = "best"
+    keys = label_keys(variants) or ["model"]
+    for variant in variants:
+        variant.label = variant_label(variant, keys)
     return Ranking(
-        data, runs[0].test_rows, metric, settings, list(names), following, best, problems=problems
+        data=str(runs[0].data),
+        test_rows=runs[0].test_rows,
+        metric=metric,
+        variants=variants,
+        reference=variants[0],
+        label_keys=keys,
+        accompanying_keys=accompanying_keys(variants, keys),
+        problems=problems,
     )
 
 
 def _use_baseline(rankings: list[Ranking], baseline: str) -> None:
     for ranking in rankings:
-        found = [setting for setting in ranking.settings if setting.label == baseline]
-        found = found or [setting for setting in ranking.settings if setting.matches(baseline)]
+        found = [variant for variant in ranking.variants if variant.label == baseline]
+        found = found or [variant for variant in ranking.variants if variant.matches(baseline)]
         if len(found) > 1:
             raise UserError(f"the baseline {baseline} fits several settings; {_choices(found)}")
         if found:
@@ -95,47 +108,49 @@ def _use_baseline(rankings: list[Ranking], baseline: str) -> None:
         else:
             ranking.problems.append("The baseline was not run on these rows; the best stands in.")
     if not any(ranking.reference.verdict == "baseline" for ranking in rankings):
-        settings = [setting for ranking in rankings for setting in ranking.settings]
-        fix = _choices(settings) if settings else "no run has finished"
+        variants = [variant for ranking in rankings for variant in ranking.variants]
+        fix = _choices(variants) if variants else "no run has finished"
         raise UserError(f"the baseline {baseline} fits no finished run; {fix}")
 
 
-def _choices(settings: list[Setting]) -> str:
-    examples = ", ".join(f"'{setting.label}'" for setting in settings[:4])
+def _choices(variants: list[Variant]) -> str:
+    examples = ", ".join(f"'{variant.label}'" for variant in variants[:4])
     return f"name a run's folder or one setting, such as {examples}"
 
 
-def _judge(ranking: Ranking) -> None:
-    picked = ranking.reference.verdict == "best"
-    families = {
-        metric: Family.of([s.by_seed(f"test_{metric}") for s in ranking.settings], picked)
-        for metric in METRICS
-    }
-    ranking.comparisons = families[ranking.metric].comparisons
+def _judge_on_test_rows(ranking: Ranking) -> None:
+    """Give each variant its differences from the reference, and its verdict."""
     try:
-        rows = ranking.reference.runs[0].folder.predictions("test", "label", "weight", "group")
-        sample = Sample(rows["label"], rows.get("weight"), rows.get("group"))
-        reference = sample.estimates(_logits(ranking.reference, rows["label"]))
+        saved = ranking.reference.runs[0].folder.predictions("test", "label", "weight", "group")
+        rows = HeldOutRows(saved["label"], saved.get("weight"), saved.get("group"))
+        reference = rows.estimates(_logits(ranking.reference, saved["label"]))
     except UserError as error:
         ranking.problems.append(f"No intervals: {error}.")
         return
-    ranking.by_group = sample.groups is not None
-    for setting in ranking.others:
+    ranking.by_group = rows.groups is not None
+    noise = {
+        metric: SeedNoise.of(variant.by_seed(f"test_{metric}") for variant in ranking.variants)
+        for metric in METRICS
+    }
+    for variant in ranking.others:
         try:
-            estimates = sample.estimates(_logits(setting, rows["label"]))
+            estimates = rows.estimates(_logits(variant, saved["label"]))
         except UserError as error:
-            ranking.problems.append(f"No interval for {setting.label}: {error}.")
+            ranking.problems.append(f"No interval for {variant.label}: {error}.")
             continue
-        same_seeds = setting.seeds == ranking.reference.seeds
         for metric, estimate in estimates.items():
-            setting.differences[metric] = difference(
-                estimate, reference[metric], families[metric], same_seeds
+            variant.differences[metric] = difference(
+                estimate,
+                reference[metric],
+                comparisons=ranking.comparisons,
+                noise=noise[metric],
+                same_seeds=variant.seeds == ranking.reference.seeds,
             )
-        setting.verdict = verdict(setting.differences[ranking.metric], ranking.metric)
+        variant.verdict = verdict(variant.differences[ranking.metric], ranking.metric)
 
 
-def _logits(setting: Setting, labels: np.ndarray) -> Iterator[np.ndarray]:
-    for run in setting.runs:
+def _logits(variant: Variant, labels: np.ndarray) -> Iterator[np.ndarray]:
+    for run in variant.runs:
         saved = run.folder.predictions("test", "label", "logit")
         if not np.array_equal(saved["label"], labels):
             raise UserError(f"{run.folder.predictions_path('test')} holds other rows")

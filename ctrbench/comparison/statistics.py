@@ -1,15 +1,14 @@
-"""Is a difference between two settings real? docs/compare.md derives what is computed here.
+"""Is a difference between two variants real? docs/compare.md gives the formulas.
 
 Two things are left to chance: which rows are in the test set, and which seeds were run. The first
-is measured by each row's influence on the metric, the change that leaving it out would undo. A
-metric's variance is the sum of the squared influences, and that of a paired difference the sum of
-their squared differences. For AUC this is DeLong's method, extended to weights.
+is measured by the rows' influences on the metric: a difference's variance is the sum of the squared
+differences of the two variants' influences. For AUC this is DeLong's method.
 """
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,17 +16,20 @@ from ctrbench.metrics import auc_with_influences, logloss_with_influences, row_w
 
 _WITH_INFLUENCES = {"auc": auc_with_influences, "logloss": logloss_with_influences}
 METRICS = tuple(_WITH_INFLUENCES)
+_RISK = 0.05  # that any interval of a ranking misses the truth
 _FEWEST_GROUPS = 30  # fewer are a way to slice the rows, not a sample of users
 
 
 @dataclass
 class Estimate:
-    """One metric of one setting."""
+    """One metric of one variant."""
 
     by_seed: np.ndarray
-    influence: np.ndarray  # on the seeds' mean, of each independent unit: a row, or a group
-    row_freedom: int  # degrees of freedom of a variance over those units
-    row_share: float  # the part of the mean's variance over seeds that more rows would remove
+    influences: np.ndarray  # of each row, or each group of rows, on the mean over seeds
+    row_degrees_of_freedom: int
+    # Seeds differ partly by their luck on single test rows. This is that part of the variance of
+    # their mean, which the rows' variance already includes.
+    variance_from_rows: float
 
     @property
     def value(self) -> float:
@@ -42,27 +44,23 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Family:
-    """What one difference needs to know of all the settings that are compared together."""
+class SeedNoise:
+    """How much a metric typically varies from seed to seed, among the variants of a ranking."""
 
-    comparisons: int = 1
-    typical_variance: float = 0.0  # of a metric over one setting's seeds
-    witnesses: int = 0  # the settings that have shown their seed noise
+    median_variance: float
+    variants: int  # those with several seeds, over which the median is taken
 
     @classmethod
-    def of(cls, by_seed: Sequence[Any], reference_was_picked: bool) -> Self:
-        """From each setting's metric for each of its seeds.
-
-        Seeds that were lucky on the validation rows are lucky on the test rows too, so picking the
-        best as the reference amounts to having looked at every pair.
-        """
-        comparisons = math.comb(len(by_seed), 2) if reference_was_picked else len(by_seed) - 1
-        variances = [np.var(values, ddof=1) for values in by_seed if len(values) > 1]
-        return cls(comparisons, float(np.median(variances or 0)), len(variances))
+    def of(cls, variants_by_seed: Iterable[Sequence[float]]) -> Self:
+        variances = [np.var(values, ddof=1) for values in variants_by_seed if len(values) > 1]
+        return cls(float(np.median(variances)) if variances else 0.0, len(variances))
 
 
-class Sample:
-    """The test rows that every run of a comparison has scored."""
+_UNKNOWN_NOISE = SeedNoise(median_variance=0.0, variants=0)
+
+
+class HeldOutRows:
+    """The rows that every run of a comparison has scored."""
 
     def __init__(
         self,
@@ -73,77 +71,115 @@ class Sample:
         self.clicked = labels > 0
         self.weights = row_weights(weights, len(labels))
         counted = self.weights > 0
-        rarer_class = min((counted & self.clicked).sum(), (counted & ~self.clicked).sum())
-        self.metrics = METRICS if rarer_class else ("logloss",)
-        units = rarer_class or counted.sum()
-        self.groups = None
+        in_rarer_class = min((counted & self.clicked).sum(), (counted & ~self.clicked).sum())
+        self.metrics = METRICS if in_rarer_class else ("logloss",)
+        observations = in_rarer_class or counted.sum()
+        self.groups = None  # each row's group, where groups are the independent observations
         if groups is not None:
-            distinct, index = np.unique(groups, return_inverse=True)
+            distinct, numbers = np.unique(groups, return_inverse=True)
             if len(distinct) >= _FEWEST_GROUPS:
-                self.groups, units = index, min(units, len(distinct))
-        self.freedom = max(1, int(units) - 1)
+                self.groups, observations = numbers, min(observations, len(distinct))
+        self.degrees_of_freedom = max(1, int(observations) - 1)
 
-    def estimates(self, seeds: Iterable[np.ndarray]) -> dict[str, Estimate]:
-        """Each defined metric from every seed's logits, of which one is held at a time."""
-        values: dict[str, list[float]] = {metric: [] for metric in self.metrics}
-        sums = {metric: np.zeros(1) for metric in self.metrics}
-        squares = dict.fromkeys(self.metrics, 0.0)
-        for logits in seeds:
-            for metric in self.metrics:
-                value, influence = _WITH_INFLUENCES[metric](self.clicked, logits, self.weights)
+    def estimates(self, logits_by_seed: Iterable[np.ndarray]) -> dict[str, Estimate]:
+        """Each metric that these rows define, for one variant."""
+        totals = {metric: _SeedTotals() for metric in self.metrics}
+        for logits in logits_by_seed:
+            for metric, total in totals.items():
+                value, influences = _WITH_INFLUENCES[metric](self.clicked, logits, self.weights)
                 if self.groups is not None:
-                    influence = np.bincount(self.groups, influence)
-                values[metric].append(value)
-                sums[metric] = sums[metric] + influence
-                squares[metric] += _squared(influence)
-        return {m: self._pooled(values[m], sums[m], squares[m]) for m in self.metrics}
+                    influences = np.bincount(self.groups, influences)
+                total.add(value, influences)
+        return {metric: total.estimate(self.degrees_of_freedom) for metric, total in totals.items()}
 
-    def _pooled(self, values: list[float], total: np.ndarray, squares: float) -> Estimate:
-        seeds = len(values)
-        row_share = (squares - _squared(total) / seeds) / max(1, seeds - 1) / seeds
-        return Estimate(np.array(values), total / seeds, self.freedom, row_share)
+
+class _SeedTotals:
+    """Running sums over a variant's seeds, so that one seed's rows are in memory at a time."""
+
+    def __init__(self) -> None:
+        self.values: list[float] = []
+        self.influences = np.zeros(1)
+        self.squares = 0.0
+
+    def add(self, value: float, influences: np.ndarray) -> None:
+        self.values.append(value)
+        self.influences = self.influences + influences
+        self.squares += _sum_of_squares(influences)
+
+    def estimate(self, degrees_of_freedom: int) -> Estimate:
+        seeds = len(self.values)
+        # The variance of each row's influence over the seeds, summed over the rows.
+        variance = (self.squares - _sum_of_squares(self.influences) / seeds) / max(1, seeds - 1)
+        return Estimate(
+            np.array(self.values), self.influences / seeds, degrees_of_freedom, variance / seeds
+        )
+
+
+def count_comparisons(variants: int, against_best: bool) -> int:
+    """How many differences the intervals must allow for.
+
+    Seeds that were lucky on the validation rows are lucky on the test rows too, so picking the
+    best as the reference amounts to having looked at every pair.
+    """
+    return math.comb(variants, 2) if against_best else variants - 1
 
 
 def difference(
-    setting: Estimate, reference: Estimate, family: Family, same_seeds: bool = False
+    variant: Estimate,
+    reference: Estimate,
+    *,
+    comparisons: int = 1,
+    noise: SeedNoise = _UNKNOWN_NOISE,
+    same_seeds: bool = False,
 ) -> Difference:
-    """`setting` less `reference`. A family's intervals all hold together 95% of the time."""
-    # Rounded, so that equal predictions pooled in another order differ by exactly nothing.
-    value = round(setting.value - reference.value, 12)
-    risk = 0.05 / family.comparisons  # Bonferroni
-    rows = _margin(_squared(setting.influence - reference.influence), setting.row_freedom, risk)
-    if same_seeds and len(setting.by_seed) > 1:
+    """`variant` minus `reference`. The `comparisons` intervals all hold 95% of the time."""
+    # Rounded, so that equal predictions averaged in another order differ by exactly nothing.
+    value = round(variant.value - reference.value, 12)
+    risk = _RISK / comparisons  # Bonferroni
+    row_variance = _sum_of_squares(variant.influences - reference.influences)
+    row_margin = _margin(row_variance, variant.row_degrees_of_freedom, risk)
+    if same_seeds and len(variant.by_seed) > 1:
         # Similar models share a seed's luck, and pairing cancels it; for others pairing only costs
         # degrees of freedom. The narrower of the two counts, so each gets half of the risk.
-        gaps = setting.by_seed - reference.by_seed
-        paired = _margin(gaps.var(ddof=1) / len(gaps), len(gaps) - 1, risk / 2)
-        seeds = min(paired, _unpaired_margin(setting, reference, family, risk / 2))
+        seed_margin = min(
+            _paired_seed_margin(variant, reference, risk / 2),
+            _unpaired_seed_margin(variant, reference, noise, risk / 2),
+        )
     else:
-        seeds = _unpaired_margin(setting, reference, family, risk)
+        seed_margin = _unpaired_seed_margin(variant, reference, noise, risk)
     # Each part has its own t quantile. With one for the sum, three seeds that happened to agree
-    # would borrow the certainty of a million rows.
-    margin = math.hypot(rows, seeds)
+    # would be treated as if they were as certain as a million rows.
+    margin = math.hypot(row_margin, seed_margin)
     return Difference(value, value - margin, value + margin)
 
 
-def _unpaired_margin(setting: Estimate, reference: Estimate, family: Family, risk: float) -> float:
-    sides = [side for side in (setting, reference) if len(side.by_seed) > 1]
+def _paired_seed_margin(variant: Estimate, reference: Estimate, risk: float) -> float:
+    gaps = variant.by_seed - reference.by_seed
+    return _margin(gaps.var(ddof=1) / len(gaps), len(gaps) - 1, risk)
+
+
+def _unpaired_seed_margin(
+    variant: Estimate, reference: Estimate, noise: SeedNoise, risk: float
+) -> float:
+    """Welch's margin, from whichever of the two sides have several seeds."""
+    sides = [side for side in (variant, reference) if len(side.by_seed) > 1]
     seeds = np.array([len(side.by_seed) for side in sides])
-    # A few seeds say little about their own variance, so the other settings testify too: it is
-    # taken to be no less than is typical, and is then known with more degrees of freedom.
-    variances = [max(side.by_seed.var(ddof=1), family.typical_variance) for side in sides] / seeds
+    # A few seeds can agree by chance, so a side's variance is raised to the median of all variants.
+    # It then rests on the seeds of all those variants, and gains degrees of freedom to match.
+    variances = [max(side.by_seed.var(ddof=1), noise.median_variance) for side in sides] / seeds
     if not variances.any():
         return 0.0
-    welch = variances.sum() ** 2 / (variances**2 / (seeds - 1)).sum()
-    beyond_rows = (variances - [side.row_share for side in sides]).clip(0).sum()
-    return _margin(beyond_rows, welch * max(1, family.witnesses / 2), risk)
+    welch_degrees = variances.sum() ** 2 / (variances**2 / (seeds - 1)).sum()
+    not_from_rows = (variances - [side.variance_from_rows for side in sides]).clip(0).sum()
+    return _margin(not_from_rows, welch_degrees * max(1, noise.variants / 2), risk)
 
 
-def _margin(variance: float, freedom: float, risk: float) -> float:
+def _margin(variance: float, degrees_of_freedom: float, risk: float) -> float:
+    """Half the width of a two-sided t interval."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 1 - risk / 2) * variance**0.5)
+    return float(stdtrit(degrees_of_freedom, 1 - risk / 2) * variance**0.5)
 
 
-def _squared(vector: np.ndarray) -> float:
-    return float(np.einsum("i,i", vector, vector))  # `@` would wake a pool of BLAS threads
+def _sum_of_squares(vector: np.ndarray) -> float:
+    return float(np.einsum("i,i", vector, vector))  # `@` would wake BLAS's threads

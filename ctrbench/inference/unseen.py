@@ -23,7 +23,7 @@ class Unseen:
 
     def report(self) -> str:
         found = [
-            [text.printable(name), f"{count / self.rows:.1%}", f"{count:,} of {self.rows:,}"]
+            [name, f"{count / self.rows:.1%}", f"{count:,} of {self.rows:,}"]
             for name, count in self.counts.most_common()
             if count
         ]

@@ -1,4 +1,4 @@
-"""`ctrbench compare`: which setting is best, and is the difference real?"""
+"""`ctrbench compare`: which variant is best, and is the difference real?"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +8,8 @@ from ctrbench.comparison.discovery import Run, find_runs
 from ctrbench.comparison.ranking import Ranking, rank
 from ctrbench.comparison.statistics import METRICS
 from ctrbench.errors import UserError, require_one_of
-from ctrbench.report.formats import FORMATS, records
+from ctrbench.report.formats import FORMATS
+from ctrbench.report.records import records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 def compare(
     *paths: Path | str, baseline: Path | str | None = None, metric: str = "auc"
 ) -> "pd.DataFrame":
-    """Compare the runs at or below `paths` (by default `outputs`): one row for each setting.
+    """Compare the runs at or below `paths` (by default `outputs`): one row for each variant.
 
-    Settings are ranked by `metric` on the validation rows. Each has its difference on the test
-    rows from the best, or from `baseline`: a run's folder, a model's name, or settings such as
-    "cin_depth=1". Runs that did not finish follow, with their `status` and no `rank`.
+    A variant is the runs that differ only in seed. They are ranked by `metric` on the validation
+    rows. Each has its difference on the test rows from the best, or from `baseline`: a run's
+    folder, a model's name, or settings such as "embed_dim=8". Runs that did not finish follow,
+    with their `status` and no `rank`.
     """
     import pandas as pd
 
@@ -53,11 +55,12 @@ def compared(
     metric: str,
     order: Sequence[Path] = (),
 ) -> tuple[list[Ranking], list[Run]]:
+    """The rankings, and the runs that could not be ranked."""
     require_one_of(METRICS, "the metric", metric)
     folders = [Path(path) for path in paths] or [Path("outputs")]
     named = None if baseline is None else str(baseline)
-    elsewhere = [Path(named)] if named and Path(named, "result.json").exists() else []
-    runs = find_runs([*folders, *elsewhere])
+    baseline_run = [Path(named)] if named and Path(named, "result.json").exists() else []
+    runs = find_runs([*folders, *baseline_run])
     if not runs:
         raise UserError(
             f"no runs in {', '.join(map(str, folders))}; name a run, a sweep or a folder of them"

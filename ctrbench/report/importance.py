@@ -19,10 +19,7 @@ def table(found: "Importance") -> str:
         return text.ABSENT if row[key] is None else f"{row[key]:+.5f} ± {row[f'{key}_std']:.5f}"
 
     fields = [
-        [
-            text.printable(row["field"]),
-            *(with_spread(row, k) for k in ("logloss_increase", "auc_drop")),
-        ]
+        [row["field"], with_spread(row, "logloss_increase"), with_spread(row, "auc_drop")]
         for row in found.fields
     ]
     lines = [
@@ -57,7 +54,7 @@ def plot(found: "Importance", path: Path) -> None:
     means, spreads = (
         [row[key] for row in fields] for key in ("logloss_increase", "logloss_increase_std")
     )
-    _bars(left, [text.printable(row["field"]) for row in fields], means, spreads)
+    _bars(left, [row["field"] for row in fields], means, spreads)
     left.set(title="Fields", xlabel="logloss increase when shuffled (± standard deviation)")
     for axes in right:
         _bars(axes, list(map(_pair_name, found.pairs)), [pair["strength"] for pair in found.pairs])
@@ -71,10 +68,11 @@ def _bars(
     axes: Any, names: list[str], sizes: list[float], spreads: list[float] | None = None
 ) -> None:
     axes.barh(range(len(names)), sizes, xerr=spreads, color="#4477aa")
-    axes.set_yticks(range(len(names)), [name[:40] for name in names], parse_math=False)
+    labels = [text.printable(name[:40]) for name in names]
+    axes.set_yticks(range(len(names)), labels, parse_math=False)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def _pair_name(pair: dict[str, Any]) -> str:
-    return text.printable(" × ".join(pair["fields"]))
+    return " × ".join(pair["fields"])

@@ -1,40 +1,34 @@
 """What `ctrbench inspect` shows: the splits, the fields, memory, findings and the schema."""
 
-import io
 import re
 from dataclasses import asdict
 
 import numpy as np
 import yaml
-from rich import box
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 
 from ctrbench.data.dataset import Dataset
 from ctrbench.data.prepare.splitting import SPLITS
 from ctrbench.data.schema import DataSettings
 from ctrbench.data.settings import follow_size
+from ctrbench.report.text import aligned, printable
 
 
 def report(dataset: Dataset, model_bytes: dict[str, int]) -> str:
     """Plain text, to be printed as it is. `model_bytes` is what training each model would need."""
-    memory = _table("Model", "Memory to train")
-    for model, size in model_bytes.items():
-        memory.add_row(model, decimal(size))
     dropped = [f"Left out: {name} ({why})" for name, why in dataset.encoder.dropped.items()]
     legend = "Distinct: values in the training rows. Unseen: test rows whose value has no token."
     findings = [f"Warning: {finding}" for finding in dataset.findings]
-    sections = [
-        dataset.name,
-        _plain(_splits(dataset)),
-        _plain(_fields(dataset)),
-        "\n".join([legend, *dropped]),
-        *([_plain(memory)] if model_bytes else []),
-        "\n".join(findings) or "No suspected leak, and no rows shared between splits.",
-        schema_yaml(dataset),
+    blocks = [
+        [dataset.name],
+        _splits(dataset),
+        _fields(dataset),
+        [legend, *dropped],
+        _memory(model_bytes) if model_bytes else [],
+        findings or ["No suspected leak, and no rows shared between splits."],
     ]
-    return "\n\n".join(sections)
+    sections = ["\n".join(map(printable, lines)) for lines in blocks if lines]
+    return "\n\n".join([*sections, schema_yaml(dataset)])
 
 
 def schema_yaml(dataset: Dataset) -> str:
@@ -62,39 +56,25 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_data(data)
 
 
-def _splits(dataset: Dataset) -> Table:
-    table = _table("Split", "Rows", "Clicks", "Click rate")
+def _splits(dataset: Dataset) -> list[str]:
+    table = [["Split", "Rows", "Clicks", "Click rate"]]
     for name in SPLITS:
         labels = getattr(dataset, name).labels
         clicks, rows = np.count_nonzero(labels), len(labels)
         title = "train (negatives sampled)" if name == "train" and dataset.logit_offset else name
-        table.add_row(title, f"{rows:,}", f"{clicks:,}", f"{clicks / max(rows, 1):.2%}")
-    return table
+        table.append([title, f"{rows:,}", f"{clicks:,}", f"{clicks / max(rows, 1):.2%}"])
+    return aligned(table, left={0})
 
 
-def _fields(dataset: Dataset) -> Table:
-    table = _table("Field", "Role", "Distinct", "Ids", "Missing", "Unseen", left=2)
+def _fields(dataset: Dataset) -> list[str]:
+    table = [["Field", "Role", "Distinct", "Ids", "Missing", "Unseen"]]
     for field in dataset.encoder.fields:
-        shares = dataset.shares[field.name]
-        table.add_row(
-            field.name,
-            field.kind,
-            f"{field.state['distinct']:,}",
-            f"{field.feature['vocab_size']:,}",
-            f"{shares['missing']:.1%}",
-            f"{shares['unseen']:.1%}",
-        )
-    return table
+        counts = [f"{field.state['distinct']:,}", f"{field.feature['vocab_size']:,}"]
+        shares = [f"{dataset.shares[field.name][key]:.1%}" for key in ("missing", "unseen")]
+        table.append([field.name, field.kind, *counts, *shares])
+    return aligned(table, left={0, 1})
 
 
-def _table(*titles: str, left: int = 1) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for at, title in enumerate(titles):
-        table.add_column(title, justify="left" if at < left else "right", overflow="fold")
-    return table
-
-
-def _plain(table: Table) -> str:
-    text = io.StringIO()
-    Console(file=text, width=100, markup=False, emoji=False, color_system=None).print(table)
-    return text.getvalue().rstrip()
+def _memory(model_bytes: dict[str, int]) -> list[str]:
+    rows = [[model, decimal(size)] for model, size in model_bytes.items()]
+    return aligned([["Model", "Memory to train"], *rows], left={0})

@@ -1,5 +1,6 @@
 """A comparison as one page that needs no network and runs no script."""
 
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ctrbench.comparison.ranking import Ranking
 from ctrbench.comparison.variants import written
 from ctrbench.errors import UserError
 from ctrbench.files import atomic
-from ctrbench.report import charts, sentences
+from ctrbench.report import charts, columns, sentences
 
 
 def write_report(file: Path, rankings: list[Ranking], unranked: list[Run]) -> None:
@@ -22,6 +23,7 @@ def write_report(file: Path, rankings: list[Ranking], unranked: list[Run]) -> No
         rankings=rankings,
         unranked=unranked,
         sentences=sentences,
+        columns=columns,
         charts=charts,
         whiskers=_whiskers,
         written=written,
@@ -35,14 +37,12 @@ def write_report(file: Path, rankings: list[Ranking], unranked: list[Run]) -> No
 
 
 def _whiskers(ranking: Ranking) -> list[dict[str, float]]:
-    """Each setting's difference, its bounds and zero, as percentages of one common scale."""
-    points = [
-        vars(setting.differences[ranking.metric]) if ranking.metric in setting.differences else {}
-        for setting in ranking.settings
-    ]
-    values = [0, *(value for point in points for value in point.values())]
+    """Where each variant's `value`, `low`, `high` and `zero` lie, in percent of a common scale."""
+    differences = (variant.differences.get(ranking.metric) for variant in ranking.variants)
+    whiskers = [{"zero": 0} | (asdict(found) if found else {}) for found in differences]
+    values = [value for whisker in whiskers for value in whisker.values()]
     start, span = min(values), max(values) - min(values) or 1
     return [
-        {name: round(100 * (value - start) / span, 1) for name, value in {**p, "zero": 0}.items()}
-        for p in points
+        {name: round(100 * (value - start) / span, 1) for name, value in whisker.items()}
+        for whisker in whiskers
     ]

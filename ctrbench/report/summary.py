@@ -5,14 +5,6 @@ from typing import Any
 from ctrbench.report import text
 from ctrbench.runs.folder import RunFolder
 
-_METRICS = {
-    "auc": "AUC",
-    "group_auc": "group AUC",
-    "logloss": "logloss",
-    "ne": "NE",
-    "calibration": "calibration",
-}
-
 
 def summary(folder: RunFolder) -> str:
     result = folder.result
@@ -32,12 +24,13 @@ def summary(folder: RunFolder) -> str:
 
 def metrics_table(metrics: dict[str, dict[str, Any]]) -> list[str]:
     """Aligned lines, one for each named set of rows."""
-    shown = [key for key in _METRICS if any(key in found for found in metrics.values())]
+    shown = [key for key in text.METRIC_NAMES if any(key in found for found in metrics.values())]
     rows = [
         [name, *(text.decimal(found.get(key)) for key in shown), f"{found['rows']:,}"]
         for name, found in metrics.items()
     ]
-    return text.aligned([["", *(_METRICS[key] for key in shown), "rows"], *rows], left={0})
+    titles = ["", *(text.METRIC_NAMES[key] for key in shown), "rows"]
+    return text.aligned([titles, *rows], left={0})
 
 
 def _costs(result: dict[str, Any]) -> list[str]:

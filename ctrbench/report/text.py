@@ -7,6 +7,13 @@ from rich.cells import cell_len, chop_cells
 
 ABSENT = "-"
 WIDTH = 100
+METRIC_NAMES = {
+    "auc": "AUC",
+    "group_auc": "group AUC",
+    "logloss": "logloss",
+    "ne": "NE",
+    "calibration": "calibration",
+}
 
 
 def decimal(value: float | None) -> str:
@@ -51,7 +58,8 @@ def wrapped(words: str, lead: str = "") -> list[str]:
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
-    """Lines with the cells in columns, flush right but for those whose index is in `left`."""
+    """A table's printable lines. Columns are flush right, except those numbered in `left`."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(index: int, cell: str) -> str:

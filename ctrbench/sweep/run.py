@@ -107,7 +107,7 @@ def _compare(sweep: SweepFolder) -> None:
         winners = [RunFolder(standings.folders[0])]
     else:
         rankings, unranked = compared([sweep.path], None, "auc")
-        winners = [ranking.settings[0].runs[0].folder for ranking in rankings]
+        winners = [ranking.variants[0].runs[0].folder for ranking in rankings]
     page = sweep.path / "report.html"
     write_report(page, rankings, unranked)
     log.info("")

@@ -52,7 +52,7 @@ class Page(HTMLParser):
         self.words += data
 
 
-def test_seeds_are_pooled_and_each_setting_gets_a_verdict(depth_sweep, tmp_path, monkeypatch):
+def test_seeds_are_averaged_and_each_variant_gets_a_verdict(depth_sweep, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = ctrbench.compare()
     assert frame["model.cin_depth"].tolist() == [2, 3, 1, 4]
@@ -92,7 +92,7 @@ def test_a_baseline_is_a_setting_or_a_folder_and_needs_fewer_comparisons(depth_s
 @pytest.mark.parametrize(
     ("baseline", "message"), [("ffm", "fits no finished run"), ("lr=1e-3", "fits several")]
 )
-def test_a_baseline_that_is_not_one_setting_is_refused(depth_sweep, outputs, baseline, message):
+def test_a_baseline_that_is_not_one_variant_is_refused(depth_sweep, outputs, baseline, message):
     with pytest.raises(UserError, match=f"{message}.*'cin_depth=2'"):
         compare(outputs, baseline=baseline)
 
@@ -129,10 +129,23 @@ def test_defaults_that_follow_the_model_get_no_column_but_are_mentioned(record, 
     assert "settings shown: optimizer, optimizer.lr." in render([outputs])
 
 
-def test_settings_that_differ_without_an_override_are_not_pooled(record, outputs):
+def test_settings_that_differ_without_an_override_are_separate_variants(record, outputs):
     record(0.3, seed=1, resolved={"optimizer.lr": 0.1})
     record(0.9, seed=2)
     assert compare(outputs).setting.tolist() == ["lr=0.1", "lr=0.001"]
+
+
+def test_a_recorded_shorthand_names_variants_in_place_of_its_setting(record, outputs):
+    for noise, layers in {0.3: 1, 0.9: 2}.items():
+        folder = record(noise, resolved={"model.sizes": [4] * layers})
+        shorthands = {"model.sizes": {"model.layers": layers, "model.units": 4 * layers}}
+        folder.update(shorthands=shorthands)
+    assert compare(outputs).setting.tolist() == ["sizes=[4]", "sizes=[4,4]"]
+    folder.update(overrides={"model.layers": 2})
+    frame = compare(outputs, baseline="units=8")
+    assert frame.setting.tolist() == ["layers=1", "layers=2"]
+    assert frame.verdict[1] == "baseline"
+    assert "Changing along" not in render([outputs])
 
 
 def test_where_a_run_was_made_counts_only_when_the_user_varies_it(record, outputs):
