@@ -42,7 +42,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     named = subcommands()
     parser = named.get(before[0]) if before else None
     if word.startswith("-"):
-        return list((parser or training_parser(named))._option_string_actions)
+        return list((parser or training_parser(named)).options)
     if parser and before[0] != "inspect":
         return []  # file names, which the shell knows
 

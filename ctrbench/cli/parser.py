@@ -26,6 +26,13 @@ settings:
 
 
 class Parser(argparse.ArgumentParser):
+    options: tuple[str, ...] = ()  # for completion: argparse keeps its own list private
+
+    def add_argument(self, *names: Any, **details: Any) -> argparse.Action:
+        action = super().add_argument(*names, **details)
+        self.options += tuple(action.option_strings)
+        return action
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see {self.prog} --help)")
 

@@ -1,6 +1,6 @@
 """FFM's sum over pairs of fields, straight from the table.
 
-B rows, T tokens, F fields, K = embed_dim. A table row is W = (F − 1)·K numbers: one feature's
+B rows, T id columns, F fields, K = embed_dim. A table row is W = (F − 1)·K numbers: one feature's
 vectors for the other fields, in order. So the vector that meets field f's j-th one belongs to
 field j and is its (f − 1)-th if j < f, and belongs to field j + 1 and is its f-th otherwise.
 
@@ -88,7 +88,7 @@ def _add_partners(
     slope: float,
     add: bool,
 ) -> None:
-    """A token's gradient: its j-th vector's is `slope` times the one at partners[j] + shift."""
+    """One id's gradient: its j-th vector's is `slope` times the one at partners[j] + shift."""
     zero, count = source.dtype.type(0), len(partners)
     paired = count - count % 2 if k == 4 else 0  # the usual size: two vectors fill one store
     for j in range(0, paired, 2):
@@ -167,11 +167,11 @@ def _gradient_part(
     the rows' weights as `slopes`: the scores are then added to `logits`, and `slopes` is multiplied
     by the logloss's derivative.
     """
-    width, tokens, own = table.shape[1], len(fields), share(part, parts, len(rows))
+    width, columns, own = table.shape[1], len(fields), share(part, parts, len(rows))
     flat, sums, k = table.reshape(-1), out.reshape(-1), width // fields[-1]
     starts, partners = np.empty(fields[-1] + 1, np.int64), np.empty(fields[-1], np.int64)
     pooled = np.empty(len(starts) * width, table.dtype)
-    place, spare, earlier = places[part], places.shape[1] + own.start * tokens, known[own.start]
+    place, spare, earlier = places[part], places.shape[1] + own.start * columns, known[own.start]
     for b in range(own.start, own.stop):
         source = pooled if _locate(flat, width, rows, values, fields, b, starts, pooled) else flat
         if len(labels):
@@ -180,7 +180,7 @@ def _gradient_part(
         for j in range(len(partners)):
             partners[j] = starts[j + 1]
         following = min(b + 1, own.stop - 1)
-        for t in range(tokens):
+        for t in range(columns):
             prefetch_row(flat, rows[following, t] * width, width)
             prefetch_row(sums, max(slots[following, t], place[slots[following, t]]) * width, width)
             f, slot, slope = fields[t], slots[b, t], slopes[b] * value_of(values, b, t)

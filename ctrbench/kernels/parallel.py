@@ -10,7 +10,6 @@ import numba
 import torch
 from llvmlite import ir
 from numba import prange, types
-from numba.core import cgutils
 
 from ctrbench.kernels.runtime import inlined, routine
 from ctrbench.kernels.simd import intrinsic
@@ -46,14 +45,17 @@ def in_parallel(typing: Any, work: Any, parts: Any, arguments: Any) -> Any:
         entry.linkage = "internal"
         inner, held = ir.IRBuilder(entry.append_basic_block()), args[2]
         given = inner.load(inner.inttoptr(entry.args[0], held.type.as_pointer()))
-        operands = [*entry.args[1:], *cgutils.unpack_tuple(inner, given)]
+        members = (inner.extract_value(given, place) for place in range(len(arguments)))
+        operands = [*entry.args[1:], *members]
         compiled = work.dispatcher.overloads[signature.args]
         context.add_linking_libs([compiled.library])
         status, _ = context.call_internal_no_propagate(inner, compiled.fndesc, signature, operands)
         inner.ret(inner.zext(status.is_error, _WORD))
 
-        places = entry, cgutils.alloca_once_value(builder, held)
-        addresses = [builder.ptrtoint(place, _WORD) for place in places]
+        with builder.goto_entry_block():  # or a call in a loop would grow the stack
+            slot = builder.alloca(held.type)
+        builder.store(held, slot)
+        addresses = [builder.ptrtoint(place, _WORD) for place in (entry, slot)]
         context.get_function(types.Dispatcher(_launch), launch)(builder, [*addresses, args[1]])
 
     return types.void(work, types.int64, arguments), generate

@@ -1,6 +1,6 @@
 """Reading a table's rows, and gradients that cover only the rows that a batch read.
 
-B rows of a batch, T tokens, F fields, V rows of a table, W numbers in each, U distinct rows.
+B rows of a batch, T id columns, F fields, V rows of a table, W numbers in each, U distinct rows.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ctrbench.kernels.simd import prefetch_row, put
 
 class Distinct(NamedTuple):
     rows: np.ndarray  # (U,) in order of first appearance
-    slots: np.ndarray  # (B, T) each token's place in `rows`
+    slots: np.ndarray  # (B, T) each id's place in `rows`
     known: np.ndarray  # (B + 1,) how many of `rows` appear before each row of the batch
 
 
@@ -132,7 +132,7 @@ def _pool_part(
     into: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` (B, outputs, W): token t's row, times its value, is added to output `into[t]`."""
+    """Fill `out` (B, outputs, W): id column t's row, times its value, is added to `into[t]`."""
     (_, outputs, width), own = out.shape, share(part, parts, len(rows))
     for b in range(own.start, own.stop):
         if outputs * width == 1:  # the linear term, where a loop's set-up would cost more than it

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from ctrbench.errors import UserError, require
 
@@ -38,7 +39,7 @@ def check_precision(name: str, device: torch.device) -> None:
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return any(map(get_host_cpu_features().get, ("avx512bf16", "amx-bf16")))
 
 
 def bf16(enabled: bool, device: torch.device) -> AbstractContextManager[object]:
