@@ -11,7 +11,9 @@ from pyarrow import csv as arrow_csv
 
 from ctrbench.data.cells import buffers, matches
 from ctrbench.data.chunks import Chunk, held
-from ctrbench.data.read.dialect import Dialect, Record, text_lines
+from ctrbench.data.read.dialect import Row
+from ctrbench.data.read.header import Layout
+from ctrbench.data.read.lines import text_lines
 from ctrbench.data.schema import MAX_LINE_BYTES, DataSettings
 from ctrbench.errors import UserError
 
@@ -19,14 +21,15 @@ _BLOCK_BYTES = 2 * MAX_LINE_BYTES
 
 
 class DelimitedFile:
-    def __init__(self, path: Path, dialect: Dialect, settings: DataSettings) -> None:
-        self.path, self.dialect, self.settings = path, dialect, settings
+    def __init__(self, path: Path, layout: Layout, settings: DataSettings) -> None:
+        self.path, self.settings = path, settings
+        self.dialect, self.skip_lines, self.names = layout.dialect, layout.skip_lines, layout.names
 
     def __iter__(self) -> Iterator[Chunk]:
         start = 0
         try:
             for arrays in self._padded() if self.settings.pad_rows else self._parsed():
-                columns = held(dict(zip(self.dialect.names, arrays, strict=True)))
+                columns = held(dict(zip(self.names, arrays, strict=True)))
                 chunk = Chunk(columns, len(arrays[0]), str(self.path), partial(self._place, start))
                 if self.dialect.quote:
                     self._check_quotes(chunk)
@@ -34,7 +37,7 @@ class DelimitedFile:
                 start += chunk.rows
         except pa.ArrowInvalid:
             # Arrow counts rows, not lines, so the slow reader finds and names the fault.
-            if sum(1 for _ in self._records()):
+            if sum(1 for _ in self._checked_rows()):
                 raise
 
     def _parsed(self) -> Iterator[list[pa.Array]]:
@@ -44,8 +47,8 @@ class DelimitedFile:
             arrow_csv.ReadOptions(
                 use_threads=False,
                 block_size=_BLOCK_BYTES,
-                skip_rows=dialect.skip,
-                column_names=dialect.names,
+                skip_rows=self.skip_lines,
+                column_names=self.names,
                 encoding=self.settings.encoding,
             ),
             arrow_csv.ParseOptions(
@@ -55,7 +58,7 @@ class DelimitedFile:
                 newlines_in_values=bool(dialect.quote),
                 invalid_row_handler=self._skip_if_blank,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(dialect.names, pa.string())),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string())),
         ) as reader:
             for batch in reader:
                 yield batch.columns
@@ -64,18 +67,18 @@ class DelimitedFile:
         return "error" if row.text.replace(self.dialect.separator, "").strip() else "skip"
 
     def _padded(self) -> Iterator[list[pa.Array]]:
-        """Arrow can only refuse or drop a short row."""
-        width = len(self.dialect.names)
-        rows = (cells + [""] * (width - len(cells)) for *_, cells in self._records())
+        """Short rows are padded in Python, since Arrow can only refuse or drop them."""
+        width = len(self.names)
+        rows = (cells + [""] * (width - len(cells)) for *_, cells in self._checked_rows())
         while batch := list(islice(rows, 1_000_000 // width)):
             yield [pa.array(column, pa.string()) for column in zip(*batch, strict=True)]
 
-    def _records(self) -> Iterator[Record]:
-        width, last = len(self.dialect.names), self.dialect.skip
+    def _checked_rows(self) -> Iterator[Row]:
+        width, last = len(self.names), self.skip_lines
+        lines = text_lines(self.path, self.settings.encoding)
         try:
-            for first, last, cells in self.dialect.records(
-                text_lines(self.path, self.settings.encoding)
-            ):
+            for row in self.dialect.rows(lines, self.skip_lines, width):
+                first, last, cells = row
                 if len(cells) > width or (len(cells) < width and not self.settings.pad_rows):
                     if last > first:
                         raise _open_quote(f"{self.path}, line {first}")
@@ -88,13 +91,13 @@ class DelimitedFile:
                         f"{self.path}, line {first}: {len(cells)} cell(s) where there should be "
                         f"{width}; correct the row, or {fix}"
                     )
-                yield first, last, cells
-        except csv.Error:  # a cell beyond the limit on lines, so one that spans many
+                yield row
+        except csv.Error:  # no line is too long, so a cell that is has taken in many lines
             raise _open_quote(f"{self.path}, line {last + 1}") from None
 
     def _place(self, start: int, row: int) -> str:
-        line, *_ = next(islice(self._records(), start + row, None))
-        return f"{self.path}, line {line}"
+        found = next(islice(self._checked_rows(), start + row, None))
+        return f"{self.path}, line {found.first_line}"
 
     def _check_quotes(self, chunk: Chunk) -> None:
         """A stray quote swallows the rows below it, and can leave the count of cells right."""

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from ctrbench.data.chunks import CHUNK_ROWS, Chunk, column_names, held, numbered
 from ctrbench.data.read.delimited import DelimitedFile
-from ctrbench.data.read.dialect import head_lines, sniff
+from ctrbench.data.read.header import find_layout
 from ctrbench.data.read.libffm import libffm_chunks, looks_like_libffm
+from ctrbench.data.read.lines import head_lines
 from ctrbench.data.schema import DataSettings
 from ctrbench.data.threads import in_background
 from ctrbench.errors import UserError
@@ -48,7 +49,7 @@ def _file_chunks(path: Path, settings: DataSettings, wanted: Collection[str]) ->
     may_be_libffm = settings.format is None and not settings.columns and not settings.separator
     if settings.format == "libffm" or (may_be_libffm and looks_like_libffm(head)):
         return libffm_chunks(path, head, settings.encoding, settings.label or "label")
-    return DelimitedFile(path, sniff(path, head, settings, wanted), settings)
+    return DelimitedFile(path, find_layout(path, head, settings, wanted), settings)
 
 
 def _parquet_chunks(path: Path, settings: DataSettings) -> Iterator[Chunk]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ctrbench.data.cells import matches, shown
 from ctrbench.data.chunks import Chunk, column_names, held
-from ctrbench.data.read.dialect import text_lines
+from ctrbench.data.read.lines import text_lines
 from ctrbench.errors import UserError
 
 _VALUE = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
