@@ -1,6 +1,6 @@
 """The parsers written here: any spelling gives the value written, and any junk a message."""
 
-from contextlib import suppress
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -28,16 +28,32 @@ USUAL = {
 
 
 @pytest.mark.parametrize("role", USUAL)
-@settings(max_examples=50)
-@given(trained=st.lists(JUNK, max_size=3), asked=st.lists(JUNK, max_size=3), alone=st.booleans())
-def test_junk_gives_ids_in_range_or_a_message(role, trained, asked, alone):
-    encoder = Encoder(min_count=1, **({} if role == "infer" else {role: ["x"]}))
-    with suppress(UserError):
-        encoder.fit(pd.DataFrame({"x": trained if alone else USUAL[role] + trained}, dtype=str))
-        ids, values = encoder.transform(pd.DataFrame({"x": trained + asked}, dtype=str))
+def test_junk_is_encoded_or_its_column_is_named(role):
+    accepted_junk = set()
+
+    @settings(max_examples=100)
+    @given(st.lists(JUNK, max_size=2), st.lists(JUNK, max_size=2), st.booleans())
+    def check(trained, asked, junk_alone):
+        usual = [] if junk_alone else USUAL[role]
+        cells = pd.DataFrame({"x": usual + trained + asked}, dtype=str)
+        encoder = Encoder(min_count=1, **({} if role == "infer" else {role: ["x"]}))
+        try:
+            ids, values = encoder.fit(cells[: len(usual + trained)]).transform(cells)
+        except UserError as error:
+            assert trained or asked or junk_alone, "usual cells were refused"
+            assert re.search("'x'|no training rows|no column to learn from", str(error))
+            return
+        accepted_junk.update(trained + asked)
         sizes = [f["vocab_size"] for f in encoder.feature_dict.values() for _ in range(f["tokens"])]
+        assert ids.shape == (len(cells), len(sizes))
         assert ((ids >= 0) & (ids < sizes)).all()
         assert values is None or np.isfinite(values).all()
+        # The usual cells differ, and junk beside them must not make them alike.
+        encoded = ids if values is None else np.hstack([ids, values])
+        assert len(np.unique(encoded[: len(usual)], axis=0)) == len(usual)
+
+    check()
+    assert accepted_junk - {""}
 
 
 @given(

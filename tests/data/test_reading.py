@@ -3,12 +3,11 @@
 import csv
 import gzip
 import re
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -261,20 +260,39 @@ def test_in_libfm_position_gives_the_field(load):
         load(LIBFFM.replace("0:2:1", "0:2:x"), label="label")
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    start=st.sampled_from([LIBFFM * 8, "click,a,b\n" + "1,x,1.5\n0,y,2\n" * 8]),
-    edits=st.lists(st.tuples(st.integers(0, 120), st.text('01,;:"\t\r\n -.eé\0[]|', max_size=4))),
+EDIT = st.tuples(st.integers(0, 60), st.text('01,;:"\t\r\n -.eé\0[]|', max_size=3))
+
+
+@pytest.mark.parametrize(
+    ("header", "two_rows"), [("", LIBFFM), ("click,a,b\n", "1,x,1.5\n0,y,2\n")], ids=["ffm", "csv"]
 )
-def test_damaged_text_loads_or_gets_a_message(start, edits, load):
-    for at, insert in edits:
-        start = start[:at] + insert + start[at + 1 :]
-    with suppress(UserError):
-        data = load(start)
-        sizes = [
-            f["vocab_size"] for f in data.encoder.feature_dict.values() for _ in range(f["tokens"])
-        ]
-        assert ((data.train.ids >= 0) & (data.train.ids < sizes)).all()
+def test_damage_is_refused_or_spares_the_rows_below_it(header, two_rows, load, save):
+    top, intact = header + two_rows * 8, two_rows * 4
+    accepted = set()
+
+    @settings(max_examples=60)
+    @given(st.lists(EDIT, min_size=1, max_size=3))
+    def check(edits):
+        damaged = top
+        for at, insert in edits:
+            damaged = damaged[:at] + insert + damaged[at + 1 :]
+        path = save(damaged + intact)
+        try:
+            data = load(path, valid_path=path, test_path=path, min_count=1)
+        except UserError as error:
+            assert path.name in str(error)
+            return
+        accepted.add(damaged)
+        lines = [line for line in (damaged + intact).splitlines() if line.strip(", \t")]
+        assert len(data.test) == len(lines) - bool(header)
+        assert data.test.labels[-8:].tolist() == [1, 0] * 4
+        ids, fields = data.test.ids, data.encoder.feature_dict.values()
+        sizes = [field["vocab_size"] for field in fields for _ in range(field["tokens"])]
+        assert ((ids >= 0) & (ids < sizes)).all()
+        assert (ids[-8:-2] == ids[-6:]).all() and (ids[-1] != ids[-2]).any()
+
+    check()
+    assert len(accepted - {top}) >= 5
 
 
 @pytest.mark.parametrize(("separator", "inner"), [(",", "|"), ("\t", ","), (";", ",")])
