@@ -31,7 +31,7 @@ ADULT = (
 )
 REFERENCE = "scikit-learn LR"
 HEAD = """\
-| Data | Model | Test AUC | Less LR's | Test logloss | Less LR's | Calibration | Seconds |
+| Data | Model | Test AUC | AUC gap | Test logloss | Logloss gap | Calibration | Seconds |
 |:--|:--|--:|--:|--:|--:|--:|--:|"""
 
 

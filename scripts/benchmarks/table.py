@@ -6,10 +6,12 @@ from ctrbench.runs.folder import RunFolder
 
 OURS = "ctrbench"
 HEAD = """\
-| Workload | ctrbench | Against | Its figure | Ratio | Validation logloss | Peak memory, MB \
-| Share of the machine | Rounds |
+| Workload | ctrbench | Compared with | Its result | Speed-up | Validation logloss \
+| Peak memory, MB | Hardware limit reached | Rounds |
 |:--|--:|:--|--:|--:|--:|--:|:--|--:|"""
-NOTES = "docs/speed.md gives the method, and what each column means."
+NOTES = """\
+A speed-up above 1 means that the ctrbench column is the faster. Of two values in a cell, the first
+is ctrbench's; a dash was not measured. docs/speed.md gives the method."""
 
 
 @dataclass
