@@ -50,6 +50,11 @@ def in_parallel(typing: Any, work: Any, parts: Any, arguments: Any) -> Any:
         compiled = work.dispatcher.overloads[signature.args]
         context.add_linking_libs([compiled.library])
         status, _ = context.call_internal_no_propagate(inner, compiled.fndesc, signature, operands)
+        # Called by name, it would be the routine's first build in the process that compiles and the
+        # kernel's copy in all later ones, and the two add up in different orders.
+        for instruction in inner.block.instructions:
+            if isinstance(instruction, ir.CallInstr):
+                instruction.attributes.add("alwaysinline")
         inner.ret(inner.zext(status.is_error, _WORD))
 
         with builder.goto_entry_block():  # or a call in a loop would grow the stack

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import ctrbench
+from ctrbench.data.synthetic import write_criteo
+from ctrbench.runs.folder import RunFolder
 
 PROBE = """
 import numpy as np
@@ -98,3 +100,14 @@ def test_a_read_only_installation_works(package, tmp_path):
     result, warning = python("import ctrbench.kernels.probe").splitlines()
     assert result == "16.0 compiled"
     assert "NUMBA_CACHE_DIR" in warning
+
+
+def test_the_run_that_compiles_gives_the_same_numbers_as_the_next(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_criteo(Path("clicks.txt"), 1500)
+    words = ["model=ffm", "data.path=clicks.txt", "trainer.epochs=1", "trainer.batch_size=256"]
+    words += ["trainer.threads=1", "device=cpu"]
+    for _ in range(2):
+        python(f"from ctrbench.cli import main; exit(main({words}))", NUMBA_CACHE_DIR="empty")
+    first, second = (RunFolder(run).result["metrics"] for run in Path("outputs").iterdir())
+    assert first == second
