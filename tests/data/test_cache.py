@@ -78,7 +78,7 @@ def test_a_damaged_entry_is_rebuilt(file, tail, clicks, load, builds):
 
 
 def test_a_killed_build_leaves_nothing_that_is_used_or_kept(clicks, load, save, cache_folder):
-    kill = "build.findings.leaks = lambda *_: os.kill(os.getpid(), 9)"
+    kill = "build.leaks.leaks = lambda *_: os.kill(os.getpid(), 9)"
     assert run_python(path := save(clicks), before=kill).returncode == -signal.SIGKILL
     assert list(cache_folder.glob("drafts/*/*.npy"))
     assert not cache.entries()

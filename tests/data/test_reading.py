@@ -43,7 +43,7 @@ SAME = {
     "decimal commas": lambda f: text(f, sep=";", decimal=","),
     "thousands and currency": lambda f: text(f.assign(price=f.price.map("${:,.2f}".format))),
     "header case": lambda f: text(f.rename(columns=str.upper)),
-    "trailing separator": lambda f: text(f, lineterminator=",\n"),
+    "trailing separator": lambda f: text(f).replace("\n", ",\n"),
     "index column": lambda f: f.to_csv(),
     "no final newline": lambda f: text(f).rstrip("\n"),
     "labels -1/1": lambda f: text(f.assign(click=2 * f.click - 1)),
