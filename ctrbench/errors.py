@@ -7,6 +7,26 @@ class UserError(ValueError):
     """Bad input or a bad setting. The message gives the cause and the fix; exit status 2."""
 
 
+class BadSetting(UserError):
+    """Such as "trainer.batch_size is 0; use 1 or more"."""
+
+    def __init__(self, key: str, value: object, fix: str) -> None:
+        super().__init__(key, value, fix)
+        self.key = key
+
+    def __str__(self) -> str:
+        return "{} is {}; use {}".format(*self.args)
+
+
+class UnknownSetting(UserError):
+    def __init__(self, key: str, hint: str, owner: str = "") -> None:
+        super().__init__(key, hint, owner and f" of {owner}")
+        self.key = key
+
+    def __str__(self) -> str:
+        return "{0} is not a setting{2}; {1}".format(*self.args)
+
+
 class RunError(RuntimeError):
     """A run that started well and could not finish; exit status 1."""
 
@@ -20,9 +40,8 @@ class IdOutOfRange(IndexError):
 
 
 def require(holds: bool, setting: str, value: object, fix: str) -> None:
-    """Refuse a setting with a message such as "trainer.batch_size is 0; use 1 or more"."""
     if not holds:
-        raise UserError(f"{setting} is {value}; use {fix}")
+        raise BadSetting(setting, value, fix)
 
 
 def require_one_of(choices: Collection[object], setting: str, value: object) -> None:

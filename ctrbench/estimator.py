@@ -14,9 +14,10 @@ from torch import nn
 from ctrbench import experiment
 from ctrbench.arrays import probabilities
 from ctrbench.config import GROUPS
+from ctrbench.config.allowed_models import model_configs
 from ctrbench.config.compose import Configs
-from ctrbench.config.model import target_of
-from ctrbench.config.schema import Settings
+from ctrbench.config.model import model_class, parameters, target_of
+from ctrbench.config.schema import PATHS, Settings
 from ctrbench.data.dataset import from_frame
 from ctrbench.errors import UserError
 from ctrbench.inference.trained import TrainedModel
@@ -27,10 +28,7 @@ _SECTIONS = {
     "trainer": ("epochs", "batch_size", "patience"),
     "data": ("categorical", "numeric", "ignore", "min_count"),
 }
-_FOR_FILES = (
-    *("outputs", "init_from", "trainer.tensorboard", "data.label"),
-    *("data.path", "data.valid_path", "data.test_path"),
-)
+_FOR_FILES = (*PATHS, "trainer.tensorboard", "data.label")
 
 
 class CTRClassifier(ClassifierMixin, BaseEstimator):
@@ -141,9 +139,28 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             **(self.settings or {}),
         }
         if isinstance(self.model, type):
-            values["model"] = {"name": self.model.__name__, "_target_": target_of(self.model)}
+            values["model"] = _config_of(self.model)
         words = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
-        return Configs().job(words, {key: _plain(value) for key, value in values.items()}).settings
+        # ./conf may be another project's, so it only supplies names that the package lacks.
+        return (
+            Configs(own_wins=False)
+            .job(words, {key: _plain(value) for key, value in values.items()})
+            .settings
+        )
+
+
+def _config_of(cls: type) -> dict[str, Any]:
+    """The class with the values of its packaged config, or of its nearest base class's."""
+    configs = {model_class(config): config for config in model_configs([])}
+    base = next((configs[each] for each in cls.__mro__ if each in configs), {})
+    # A subclass with a constructor of its own keeps the defaults that it gives there.
+    is_own = all(cls.__init__ is not each.__init__ for each in configs)  # type: ignore[misc]
+    values = {
+        key: base[key]
+        for key, parameter in parameters(cls).items()
+        if key in base and (not is_own or parameter.default in (parameter.empty, ...))
+    }
+    return values | {"name": cls.__name__, "_target_": target_of(cls)}
 
 
 def _plain(value: Any) -> Any:

@@ -4,14 +4,14 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from ctrbench.config.schema import Settings, from_dict
+from ctrbench.config.model import model_settings, shorthand_values
+from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset, prepare
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.errors import IdOutOfRange, RunError, UserError
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def check(settings: Settings) -> None:
     """Refuse all that can be refused before any data is read."""
-    settings.data.check()
+    settings.data.require_files()
     setup.check_training(settings)
 
 
@@ -51,7 +51,8 @@ def run(
             return None
         folder = RunFolder.create(
             parent,
-            asdict(settings),
+            settings.plain(),
+            shorthands=shorthand_values(settings.model),
             overrides=overrides or {},
             monitor=settings.trainer.monitor,
             init_from=settings.init_from,
@@ -66,11 +67,12 @@ def run(
     return folder
 
 
-def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | None:
-    """Go on from the folder's checkpoint, or from the start. `settings` replace its config."""
+def resume(folder: RunFolder, device: str | None = None) -> RunFolder | None:
+    """Go on from the folder's checkpoint, or from the start. `device` replaces its own."""
     if folder.result["status"] == "done":
         return folder
-    settings = settings or from_dict(folder.config)
+    settings = saved_settings(folder.config)
+    settings = settings.replace(device=device or settings.device)
     check(settings)
     dataset = _data(settings)
     if dataset.fingerprint != folder.result.get("fingerprints", {}).get("data"):
@@ -84,6 +86,12 @@ def resume(folder: RunFolder, settings: Settings | None = None) -> RunFolder | N
             folder.update(resumed_from_step=0)
             _lead(settings, dataset, team, folder)
     return folder
+
+
+def saved_settings(config: dict[str, Any]) -> Settings:
+    """From a run's config.yaml or a sweep's plan. It imports the model's class."""
+    settings = Settings(**config)
+    return settings.replace(model=model_settings(settings.model))
 
 
 def train(settings: Settings, dataset: Dataset) -> nn.Module:
@@ -105,11 +113,11 @@ def _check_same_data(team: Ranks, dataset: Dataset) -> None:
 
 
 @contextmanager
-def _trainer(settings: Settings, dataset: Dataset, team: Ranks) -> Iterator[Trainer]:
+def _trainer(settings: ResolvedSettings, dataset: Dataset, team: Ranks) -> Iterator[Trainer]:
     """A trainer whose seeds and threads do not outlast the block."""
     device = choose_device(settings.device)
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads or 1):
+    with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads):
         try:
             yield setup.new_trainer(settings, dataset, team)
         except IdOutOfRange as error:
@@ -118,7 +126,7 @@ def _trainer(settings: Settings, dataset: Dataset, team: Ranks) -> Iterator[Trai
             ) from error
 
 
-def _lead(settings: Settings, dataset: Dataset, team: Ranks, folder: RunFolder) -> None:
+def _lead(settings: ResolvedSettings, dataset: Dataset, team: Ranks, folder: RunFolder) -> None:
     dataset.encoder.save(folder.path)
     with _trainer(settings, dataset, team) as trainer:
         if folder.checkpoint.exists():
@@ -139,7 +147,9 @@ def _lead(settings: Settings, dataset: Dataset, team: Ranks, folder: RunFolder) 
         _conclude(trainer, dataset, folder)
 
 
-def _follow(settings: Settings, dataset: Dataset, team: Ranks, saved: Path | None = None) -> None:
+def _follow(
+    settings: ResolvedSettings, dataset: Dataset, team: Ranks, saved: Path | None = None
+) -> None:
     """The other processes take the same steps, and record nothing."""
     with _trainer(settings, dataset, team) as trainer:
         if saved is not None and saved.exists():
@@ -150,16 +160,16 @@ def _follow(settings: Settings, dataset: Dataset, team: Ranks, saved: Path | Non
 
 
 def _describe(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
-    fields, feed = dataset.encoder.feature_dict, trainer.feed
+    fields, loader = dataset.encoder.feature_dict, trainer.loader
     facts = {
         "parameters": sum(weight.numel() for weight in trainer.model.parameters()),
         "features": sum(feature["vocab_size"] for feature in fields.values()),
         "fields": len(fields),
         "train_rows": len(dataset.train),
-        "device": torch.cuda.get_device_name(feed.device)
-        if feed.device.index is not None
+        "device": torch.cuda.get_device_name(loader.device)
+        if loader.device.index is not None
         else "cpu",
-        "processes": feed.ranks.size,
+        "processes": loader.ranks.size,
     }
     folder.update(**facts)
     line = "Training on {train_rows:,} rows, {fields} fields, {features:,} features: "
@@ -174,7 +184,7 @@ def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
         scored = split.labels, trainer.logits(split), split.weights, split.groups
         found[name] = metrics(*scored)
         folder.write_predictions(name, *scored)
-    rate = trainer.feed.rows_in(progress.step) / progress.seconds
+    rate = trainer.loader.rows_in(progress.step) / progress.seconds
     folder.write_history(progress.history)
     folder.update(
         metrics=found,

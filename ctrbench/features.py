@@ -1,8 +1,9 @@
 """`feature_dict`: all that a model knows about the data.
 
-A row reaches a model as `ids` and optional `values`, both rows × tokens. Each field owns `tokens`
-adjacent columns, in the order of `feature_dict`, and stands for the sum of its tokens' vectors,
-each times its value (1 without `values`). Padding has value 0. Ids are local to their field.
+A row reaches a model as `ids` and optional `values`, both rows × id columns. Each field owns
+`tokens` adjacent columns, in the order of `feature_dict`, and stands for the sum of their ids'
+vectors, each times its value (1 without `values`).
+Padding has value 0. Ids are local to their field.
 """
 
 from collections.abc import Mapping

@@ -7,7 +7,6 @@ CatBoost is used if it is installed.
 import argparse
 import tempfile
 import time
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,9 +19,8 @@ from sklearn.preprocessing import OneHotEncoder
 from ctrbench import experiment
 from ctrbench.comparison.statistics import METRICS, HeldOutRows, difference
 from ctrbench.config.compose import Configs
-from ctrbench.config.schema import Settings
+from ctrbench.config.schema import DataSettings, Settings
 from ctrbench.data.dataset import Dataset, prepare
-from ctrbench.data.schema import DataSettings
 from ctrbench.metrics import metrics
 
 ADULT = (
@@ -89,7 +87,7 @@ def catboost(settings: Settings) -> np.ndarray:
 
 
 def _encoded(settings: DataSettings, **encoding: object) -> Dataset:
-    return prepare(replace(settings, **encoding))
+    return prepare(settings.replace(**encoding))
 
 
 def print_rows(name: str, words: list[str], seeds: int) -> None:

@@ -1,51 +1,30 @@
 """Rewrite the tables in docs/settings.md from the typed settings and the packaged configs."""
 
-import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
-from ctrbench.comparison.variants import written
-from ctrbench.config import PACKAGED
+from ctrbench.comparison.labels import written
 from ctrbench.config.compose import Configs
-from ctrbench.config.schema import Settings
-from ctrbench.data.settings import follow_size
+from ctrbench.config.model import model_class, parameters
+from ctrbench.config.schema import SECTIONS, Settings
+from ctrbench.data import settings as data_settings
 from ctrbench.training import defaults
+from ctrbench.training.probe import probe
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 _BAR = r"\|"
-
-# Several models share these arguments, so no one constructor is the place to describe them.
-MODEL_SETTINGS = {
-    "embed_dim": "The length of a feature's vector; in FFM, of each of its vectors",
-    "H_size_list": "The number of maps in each CIN layer",
-    "cin_depth": "Replaces `H_size_list` with this many layers, as wide as its first",
-    "cin_width": "Replaces `H_size_list` with as many layers of this width",
-    "cin_activation": "Applied to each CIN layer's maps: `identity`, `relu`, `tanh` or `sigmoid`",
-    "cin_split_half": "Half of a CIN layer's maps go to the output, and half to the next layer",
-    "cin_bias": "Whether CIN layers have biases",
-    "use_lr": "Whether xDeepFM has its linear term",
-    "use_dnn": "Whether xDeepFM has its DNN",
-    "hidden_dim_list": "The widths of the DNN's hidden layers",
-    "dropout": "The share of the DNN's units dropped in training",
-    "batch_norm": "Batch normalisation in the DNN's hidden layers",
-    "cross_depth": "The number of cross layers",
-    "second_dim_list": "The widths of FinalMLP's second DNN",
-    "heads": "The parts of FinalMLP's bilinear form; a divisor of both DNNs' last widths",
-    "gate_dim": "The hidden width of FinalMLP's gates",
-    "init_std": "The standard deviation of the first embeddings",
-}
 # Model, training rows: Criteo's 39 fields, at the size of the synthetic sample and of the real log.
 EXAMPLES = [(model, rows) for model in ("xdeepfm", "ffm") for rows in (80_000, 36_700_000)]
+FIELDS = {str(field): {"kind": "categorical", "vocab_size": 2} for field in range(39)}
 
 
 def page() -> str:
     """The page, with what lies between each `<!-- NAME -->` and `<!-- end -->` made anew."""
-    tables = {name: _section(name) for name in ("data", "optimizer", "trainer")}
-    tables |= {"run": _run(), "model": _model(), "resolved": _resolved()}
+    tables = {name: _section(section) for name, section in SECTIONS.items()}
+    tables |= {"run": _section(Settings), "model": _model(), "resolved": _resolved()}
     return re.sub(
         r"<!-- (\w+) -->\n.*?<!-- end -->",
         lambda found: f"<!-- {found[1]} -->\n{tables[found[1]]}\n<!-- end -->",
@@ -54,53 +33,53 @@ def page() -> str:
     )
 
 
-def _run() -> str:
-    lines = re.findall(r"^(\w+): (\S+)  # (.+)", (PACKAGED / "config.yaml").read_text(), re.M)
-    return _settings((key, f"`{value}`", meaning) for key, value, meaning in lines)
-
-
-def _section(name: str) -> str:
-    """A setting's meaning is the comment above it in its dataclass."""
-    section = getattr(Settings(), name)
-    found = re.findall(r"((?:^    # .*\n)+)    (\w+):", inspect.getsource(type(section)), re.M)
-    meanings = {key: " ".join(re.findall(r"# (.*)", lines)) for lines, key in found}
+def _section(section: type) -> str:
     return _settings(
-        (f"{name}.{key}", _code(value), meanings[key].removesuffix("."))
-        for key, value in asdict(section).items()
+        (section.prefix + key, _code(field.default), field.description + _choices(field.annotation))
+        for key, field in section.model_fields.items()
+        if field.description
     )
 
 
+def _choices(annotation: Any) -> str:
+    if get_origin(annotation) is Literal:
+        return f" ({', '.join(map(_code, get_args(annotation)))})"
+    return "".join(map(_choices, get_args(annotation)[:1]))
+
+
 def _model() -> str:
-    configs = Configs(own=None)
+    """A setting's meaning is in its annotation in the constructor."""
+    configs, meanings = Configs(own=None), {}
     models: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name in configs.options("model"):
-        words = [f"model={name}"]
-        settings = configs.tree(words)["model"] | configs.job(words).settings.model
-        for key, value in settings.items():
-            if key not in ("name", "_target_"):
-                models[key][_code(value)].append(name)
-    if lacking := models.keys() - MODEL_SETTINGS.keys():
-        raise KeyError(f"describe {lacking} in MODEL_SETTINGS in {__file__}")
+    for name in sorted(configs.options("model"), key=lambda name: name != "xdeepfm"):
+        settings = configs.job([f"model={name}"]).settings.model
+        cls = model_class(settings)
+        for key, parameter in parameters(cls).items():
+            (meanings[key],) = parameter.annotation.__metadata__
+            models[key][_code(settings[key])].append(name)
+            for short, size in zip(getattr(cls, "shorthands", {}).get(key, ()), ("depth", "width")):  # noqa: B905
+                meanings[short] = f"Sets the {size} of `{key}`, with all its layers equally wide"
+                models[short][_code(None)].append(name)
     return _settings(
         (
             f"model.{key}",
             "; ".join(f"{value} ({', '.join(names)})" for value, names in models[key].items()),
             meaning,
         )
-        for key, meaning in MODEL_SETTINGS.items()
-        if key in models
+        for key, meaning in meanings.items()
     )
 
 
 def _resolved() -> str:
     given, rows = Settings(), defaultdict(list)
-    for model, size in EXAMPLES:
-        optimizer, trainer = defaults.resolve(model, size, 39, given.optimizer, given.trainer)
-        filled = {"data": follow_size(given.data, size), "optimizer": optimizer, "trainer": trainer}
-        for name, section in filled.items():
-            for key, value in asdict(section).items():
-                if value != getattr(getattr(given, name), key):
-                    rows[f"`{name}.{key}`"].append(_code(value))
+    for name, size in EXAMPLES:
+        model = probe(Configs(own=None).job([f"model={name}"]).settings.model, FIELDS, False)
+        filled = defaults.resolve(model, size, given.optimizer, given.trainer)
+        sections = data_settings.resolve(given.data, size), *filled
+        for part, section in zip(SECTIONS, sections, strict=True):
+            for key, value in section:
+                if value != getattr(getattr(given, part), key) and key != "threads":
+                    rows[f"`{part}.{key}`"].append(_code(value))
     head = ["Setting", *(f"{model}, {size:,} rows" for model, size in EXAMPLES)]
     return _table(head, ([key, *values] for key, values in rows.items()))
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ctrbench.cli.completion import answer
 from ctrbench.cli.parser import parse
 from ctrbench.errors import RunError, UserError
 from ctrbench.runs.process import sigterm_as_interrupt
@@ -23,7 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _logs_on_stderr(), sigterm_as_interrupt():
             command, arguments = parse(list(sys.argv[1:] if argv is None else argv))
-            command(**arguments)
+            if request := arguments.pop("shell_completion", None):
+                print(answer(request))
+            else:
+                command(**arguments)
             sys.stdout.flush()
     except UserError as error:
         return _fail(error, 2)

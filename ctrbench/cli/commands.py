@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import ctrbench
+from ctrbench.config import Places
 from ctrbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,19 +20,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train(
-    words: list[str], multirun: bool, cfg: str | None, version: bool, shell_completion: str | None
-) -> None:
+def train(words: list[str], multirun: bool, cfg: str | None, version: bool, places: Places) -> None:
     if version:
         print("ctrbench", ctrbench.__version__)
-    elif shell_completion:
-        from ctrbench.cli.completion import answer
-
-        print(answer(shell_completion))
     else:
         from ctrbench.cli import training
 
-        training.start(words, multirun, cfg)
+        training.start(words, multirun, cfg, places)
 
 
 def compare(
@@ -43,33 +38,45 @@ def compare(
     print(render(paths, format, baseline, html, metric))
 
 
-def inspect(words: list[str], save: str | None) -> None:
+def inspect(words: list[str], save: str | None, places: Places) -> None:
     """Describe a data set, look for leaks, and print its schema."""
     from ctrbench.cli.inspection import inspect
 
-    inspect(words, save)
+    inspect(words, save, places)
 
 
 def predict(
-    run: Path, file: Path, out: Path, keep: list[str], device: str, reading: list[str]
+    run: Path,
+    file: Path,
+    out: Path,
+    keep: list[str],
+    device: str,
+    reading: list[str],
+    config_dir: Path | None,
 ) -> None:
     """Write a click probability for each row of a file."""
     _let_idle_threads_sleep()
     from ctrbench.inference.predict import predict
     from ctrbench.report import text
 
-    unseen = predict(_opened(run, device, reading), file, out, keep)
+    unseen = predict(_opened(run, device, reading, config_dir), file, out, keep)
     print(f"Scored {text.plural(unseen.rows, 'row')} into {out}", unseen.report(), sep="\n")
 
 
 def evaluate(
-    run: Path, file: Path, by: str | None, format: str, device: str, reading: list[str]
+    run: Path,
+    file: Path,
+    by: str | None,
+    format: str,
+    device: str,
+    reading: list[str],
+    config_dir: Path | None,
 ) -> None:
     """Measure a run on a labelled file, overall and by slice."""
     _let_idle_threads_sleep()
     from ctrbench.inference.evaluate import evaluate, table
 
-    found = evaluate(_opened(run, device, reading), file, by)
+    found = evaluate(_opened(run, device, reading, config_dir), file, by)
     print(_json(found) if format == "json" else table(found))
 
 
@@ -82,6 +89,7 @@ def importance(
     format: str,
     device: str,
     reading: list[str],
+    config_dir: Path | None,
 ) -> None:
     """Rank the fields by how much a run depends on them."""
     from ctrbench.inference.importance import importance
@@ -90,7 +98,7 @@ def importance(
 
     if reading and not file:
         raise UserError(f"{reading[0]} says how to read a FILE; name one, or drop it")
-    model, plot = _opened(run, device, reading), plot or run / "importance.png"
+    model, plot = _opened(run, device, reading, config_dir), plot or run / "importance.png"
     report.check_plot_name(plot)
     target = writable(plot, model.folder)
     found = importance(model, file, rows, repeats)
@@ -99,20 +107,20 @@ def importance(
     log.info("Plot: %s", plot)
 
 
-def export(run: Path, onnx: Path) -> None:
+def export(run: Path, onnx: Path, config_dir: Path | None) -> None:
     """Write a run's model as ONNX, with its encoder beside it."""
     from ctrbench.inference.export import encoder_folder, export_onnx
 
-    difference = export_onnx(_opened(run, "cpu", []), onnx)
+    difference = export_onnx(_opened(run, "cpu", [], config_dir), onnx)
     print(f"Wrote {onnx}; under onnxruntime its scores differ by at most {difference:.1e}")
     print(f"How raw rows become its input: {encoder_folder(onnx) / 'README.md'}")
 
 
-def resume(path: Path, words: list[str]) -> None:
+def resume(path: Path, words: list[str], places: Places) -> None:
     """Continue an interrupted run or sweep in its own folder."""
     from ctrbench.cli import training
 
-    training.resume(path, words)
+    training.resume(path, words, places)
 
 
 def download(name: str) -> None:
@@ -147,14 +155,14 @@ def _let_idle_threads_sleep() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def _opened(run: Path, device: str, reading: list[str]) -> "TrainedModel":
+def _opened(run: Path, device: str, reading: list[str], config_dir: Path | None) -> "TrainedModel":
     from ctrbench.inference.trained import load
 
-    model = load(run, device=device)
+    model = load(run, device=device, config_dir=config_dir)
     if reading:
         from ctrbench.config.overrides import reading_options
 
-        model.read_files_with(reading_options(reading))
+        model.encoder.read_with(reading_options(reading))
     return model
 
 

@@ -47,7 +47,9 @@ def _candidates(before: list[str], word: str) -> list[str]:
         return []  # file names, which the shell knows
 
     from ctrbench.config import GROUPS
-    from ctrbench.config.compose import Configs, section_keys
+    from ctrbench.config.compose import Configs
+    from ctrbench.config.model import model_class, setting_names
+    from ctrbench.config.schema import SECTIONS
 
     configs, groups = Configs(), [*GROUPS, "hydra/launcher", "hydra/sweeper"]
     key, equals, value = word.partition("=")
@@ -55,8 +57,9 @@ def _candidates(before: list[str], word: str) -> list[str]:
         chosen = value[: value.rfind(",") + 1]
         return [f"{key}={chosen}{name}" for name in configs.options(key)] if key in groups else []
     tree = configs.tree([each for each in before if "=" in each and "," not in each])
-    sections = section_keys(tree)
+    if word.startswith("model."):  # only here, since the class needs torch
+        return [f"model.{name}=" for name in setting_names(model_class(tree["model"]))]
     if "." in word:
-        return [f"{section}.{name}=" for section, names in sections.items() for name in names]
+        return [f"{part}.{name}=" for part, kind in SECTIONS.items() for name in kind.model_fields]
     keys = [f"{key}=" for key in dict.fromkeys([*groups, *tree])]
-    return [*([] if before else named), *keys, *(f"{section}." for section in sections)]
+    return [*([] if before else named), *keys, *(f"{part}." for part in ("model", *SECTIONS))]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ctrbench.cli import commands
+from ctrbench.config import OWN, Places
 from ctrbench.errors import UserError
 
 _READING = re.compile(r"data\.\w+=")
@@ -21,6 +22,7 @@ settings:
   GROUP=NAME       a config, from ./conf or packaged; the groups are model,
                    data, optimizer, trainer and experiment
   GROUP.KEY=VALUE  one setting; --cfg job shows them all
+  ~GROUP.KEY       drop a config's value, so that the default holds
   seed=N, device=NAME, init_from=RUN, outputs=FOLDER
 """
 
@@ -49,6 +51,10 @@ def parse(argv: list[str]) -> tuple[Callable[..., None], dict[str, Any]]:
         reading = [word for word in argv if _READING.match(word)]
         others = [word for word in argv[1:] if word not in reading]
         arguments = vars(parser.parse_intermixed_args(others)) | {"reading": reading}
+    if "config_name" in arguments:
+        arguments["places"] = Places(
+            *map(arguments.pop, ("config_path", "config_dir", "config_name"))
+        )
     return arguments.pop("command"), arguments
 
 
@@ -65,6 +71,21 @@ def _training_arguments(argv: list[str], named: dict[str, Parser]) -> dict[str, 
     return vars(arguments)
 
 
+def _folder(text: str) -> Path:
+    if not (path := Path(text).expanduser()).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return path
+
+
+def _add_config_options(add: Callable[..., Any], composes: bool = True) -> None:
+    """Hydra's own. A command on a finished run only looks up its model's config."""
+    folder = {"type": _folder, "metavar": "DIR"}
+    add("-cd", "--config-dir", **folder, help="more configs, which win over ./conf")
+    if composes:
+        add("-cp", "--config-path", **folder, default=OWN, help="configs in place of ./conf")
+        add("-cn", "--config-name", default="config", metavar="NAME", help="the primary config")
+
+
 def training_parser(named: dict[str, Parser]) -> Parser:
     listing = "".join(f"  {name:<12}{parser.description}\n" for name, parser in named.items())
     parser = Parser(
@@ -79,6 +100,7 @@ def training_parser(named: dict[str, Parser]) -> Parser:
     add("words", nargs="*", metavar="KEY=VALUE", help="the settings of the run")
     add("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
     add("-c", "--cfg", choices=["job", "hydra"], help="print the settings and run nothing")
+    _add_config_options(add)
     add("--version", action="store_true", help="print the version")
     add(
         "-sc",
@@ -101,6 +123,7 @@ def subcommands() -> dict[str, Parser]:
     def command_on_run(function: Callable[..., None]) -> Callable[..., Any]:
         add = command(function)
         add("run", type=Path, metavar="RUN", help="a finished run's folder")
+        _add_config_options(add, composes=False)
         return add
 
     def scoring_command(function: Callable[..., None]) -> Callable[..., Any]:
@@ -124,6 +147,7 @@ def subcommands() -> dict[str, Parser]:
     add = command(commands.inspect)
     add("words", nargs="*", metavar="KEY=VALUE", help="the data's settings, as for a run")
     add("--save", metavar="NAME", help="write the schema to conf/data/NAME.yaml, for data=NAME")
+    _add_config_options(add)
 
     add = scoring_command(commands.predict)
     add("file", type=Path, metavar="FILE", help="raw rows: a file, folder or glob")
@@ -148,6 +172,7 @@ def subcommands() -> dict[str, Parser]:
     add = command(commands.resume)
     add("path", type=Path, metavar="RUN_OR_SWEEP", help="its folder")
     add("words", nargs="*", default=[], metavar="KEY=VALUE", help="a sweep's launcher or more jobs")
+    _add_config_options(add)
 
     add = command(commands.download)
     add("name", metavar="NAME", help="such as criteo_x1; it is then read by data=NAME")

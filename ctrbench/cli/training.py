@@ -1,6 +1,5 @@
 """The commands that train: one run, a sweep, and the resuming of either."""
 
-import dataclasses
 import os
 import shlex
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
+from ctrbench.config import Places
 from ctrbench.config.allowed_models import require_known_model
 from ctrbench.config.compose import Configs
 from ctrbench.config.overrides import refuse_sweep
@@ -25,8 +25,8 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_sequence(tag, sequence, flow_style=True)
 
 
-def start(words: list[str], multirun: bool, cfg: str | None) -> None:
-    plan = Plan(Configs(), words)
+def start(words: list[str], multirun: bool, cfg: str | None, places: Places) -> None:
+    plan = Plan(Configs(*places), words)
     is_sweep = multirun or plan.is_ready_sweep
     if not is_sweep:
         for word in words:
@@ -38,7 +38,7 @@ def start(words: list[str], multirun: bool, cfg: str | None) -> None:
         print(OmegaConf.to_yaml({"hydra": shown}), end="")
     elif cfg:
         jobs = plan.jobs() if is_sweep else [plan.configs.job(words)]
-        settings = (dataclasses.asdict(job.settings) for job in jobs)
+        settings = (job.settings.plain() for job in jobs)
         print(yaml.dump_all(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True), end="")
     elif is_sweep:
         _sweep(plan, None)
@@ -46,15 +46,15 @@ def start(words: list[str], multirun: bool, cfg: str | None) -> None:
         _run(plan.configs, words)
 
 
-def resume(path: Path, words: list[str]) -> None:
+def resume(path: Path, words: list[str], places: Places) -> None:
     if SweepFolder.is_at(path):
-        _sweep(Plan(Configs(), words), SweepFolder(path))
+        _sweep(Plan(Configs(*places), words), SweepFolder(path))
         return
     if words:
         raise UserError(f"a run resumes with its own settings; to change them use init_from={path}")
     folder = RunFolder(path)
     if folder.result["status"] != "done":
-        require_known_model(folder.config, path)
+        require_known_model(folder.config, path, [places.own, places.added or places.own])
         from ctrbench import experiment
 
         with _resumable() as note:
@@ -73,14 +73,14 @@ def _run(configs: Configs, words: list[str]) -> None:
 
 
 def _sweep(plan: Plan, folder: SweepFolder | None) -> None:
-    from ctrbench.sweep import run
+    from ctrbench.sweep.run import run
 
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise UserError(
             "torchrun spreads one run; for a sweep use hydra/launcher=parallel or slurm"
         )
     with _resumable() as note:
-        run.run(plan, folder, on_folder=note)
+        run(plan, folder, on_folder=note)
 
 
 def _show(folder: RunFolder | None) -> None:

@@ -1,12 +1,13 @@
 """The model of a saved run. A folder may be a stranger's, so it never chooses what is imported."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ctrbench.config import OWN, PACKAGED
+from ctrbench.config import PACKAGED
 from ctrbench.config.model import is_packaged, model_settings
 from ctrbench.errors import UserError
 
@@ -18,36 +19,35 @@ def saved_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     return model
 
 
-def known_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The saved model's settings, with a `_target_` that a config outside `folder` names."""
+def known_model(config: dict[str, Any], folder: Path, own: Sequence[Path]) -> dict[str, Any]:
+    """The saved model's settings, with a `_target_` that a packaged or `own` config names."""
     model = saved_model(config, folder)
     name, target = str(model.get("name")), str(model.get("_target_"))
-    known = _configured_models(outside=folder)
+    known = [(c["name"], c["_target_"]) for c in model_configs(own, outside=folder)]
     if target not in (known_target for _, known_target in known):
         # A class may have moved since. But a user's subclass is not the packaged model of its name.
         moved_to = dict(known).get(name)
         if not moved_to or is_packaged(moved_to) != is_packaged(target):
             raise UserError(
                 f"{folder} holds the model {name!r} of class {target!r}, which no config here "
-                "names; if you trust that class, make it the `_target_` of a file in ./conf/model"
+                "names; if you trust that class, make it the `_target_` of a file in ./conf/model, "
+                "or name the folder of its config with --config-dir"
             )
         target = moved_to
-    return model_settings(model | {"_target_": target}, set())
+    return model_settings(model | {"_target_": target})
 
 
-def require_known_model(config: dict[str, Any], folder: Path) -> None:
+def require_known_model(config: dict[str, Any], folder: Path, own: Sequence[Path]) -> None:
     """Refuse saved settings that are about to be run as they stand, unless their class is known."""
-    target = known_model(config, folder)["_target_"]
+    target = known_model(config, folder, own)["_target_"]
     if target != config["model"].get("_target_"):
         raise UserError(f"{folder} was started with another class than {target}; start a new run")
 
 
-def _configured_models(outside: Path) -> list[tuple[str, str]]:
-    """The name and class in each model config. Read without Hydra, whose start-up is slow."""
-    found = []
-    for file in (*PACKAGED.glob("model/*.yaml"), *OWN.glob("model/**/*.yaml")):
-        if not file.resolve().is_relative_to(outside.resolve()):
-            with suppress(yaml.YAMLError, KeyError, TypeError):  # not one that names a class
+def model_configs(own: Sequence[Path], outside: Path | None = None) -> Iterator[dict[str, Any]]:
+    """Each model config that names a class. Read without Hydra, whose start-up is slow."""
+    for file in (file for folder in (PACKAGED, *own) for file in folder.glob("model/**/*.yaml")):
+        if not (outside and file.resolve().is_relative_to(outside.resolve())):
+            with suppress(yaml.YAMLError, KeyError, TypeError):
                 config = yaml.safe_load(file.read_bytes())
-                found.append((str(config["name"]), str(config["_target_"])))
-    return found
+                yield config | {key: str(config[key]) for key in ("name", "_target_")}

@@ -3,11 +3,8 @@
 import copy
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import reduce
-from operator import getitem
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +13,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from ctrbench.config import GROUPS, OWN
+from ctrbench.config import GROUPS, OWN, PACKAGED
 from ctrbench.config.model import model_settings
 from ctrbench.config.overrides import parse, quote
-from ctrbench.config.schema import Settings
-from ctrbench.config.source import HYDRA_KEYS, LITERAL, config_loader, escaped, no_effect
-from ctrbench.config.validation import UnknownSetting, arguments, parameters, suggestion, typed
-from ctrbench.errors import UserError
+from ctrbench.config.schema import SECTIONS, Settings
+from ctrbench.config.source import HYDRA_KEYS, config_loader, no_effect
+from ctrbench.config.text import TEXT_SETTINGS, escaped
+from ctrbench.config.validation import suggestion, typed
+from ctrbench.errors import UnknownSetting, UserError
 from ctrbench.extras import not_installed
 
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm"}
+_ABSENT = object()
 
 
 @dataclass
@@ -35,11 +34,25 @@ class Job:
 
 
 class Configs:
-    """The packaged configs, under those in `own`."""
+    """The packaged configs, under those in the user's `own` folder and then in an `added` one.
 
-    def __init__(self, own: Path | None = OWN) -> None:
-        self.loader = config_loader(own and own.resolve())
+    `name` is the primary config. Without `own_wins`, `own` only supplies what the package lacks.
+    """
+
+    def __init__(
+        self,
+        own: Path | None = OWN,
+        added: Path | None = None,
+        name: str = "config",
+        own_wins: bool = True,
+    ) -> None:
+        self.name, self.own = name.removesuffix(".yaml"), [f for f in (added, own) if f]
+        ours = [PACKAGED]
+        self.loader = config_loader(self.own + ours) if own_wins else config_loader(ours, self.own)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        primary = [file for f in self.own if (file := f / f"{self.name}.yaml").exists()]
+        if own_wins and primary[:1] == [OWN / "config.yaml"]:
+            _require_our_groups(primary[0])
 
     def options(self, group: str) -> list[str]:
         return self.loader.get_group_options(group)
@@ -51,11 +64,7 @@ class Configs:
         """
         chosen = tuple(filter(None, map(self._for_hydra, words)))
         if chosen not in self._composed:
-            try:
-                config = self.loader.load_configuration("config", list(chosen), RunMode.RUN)
-            except HydraException as error:
-                raise UserError(self._explain(error)) from error
-            self._composed[chosen] = config
+            self._composed[chosen] = self._load(list(chosen))
         return self._composed[chosen]
 
     def tree(self, words: Sequence[str], values: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -64,40 +73,55 @@ class Configs:
         tree: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         )
-        for key, value in (
-            _values(w for w in words if not self._for_hydra(w)) | {**values}
-        ).items():
-            _assign(tree, key, copy.deepcopy(value))
-        try:
-            tree = OmegaConf.to_container(
-                OmegaConf.create(tree), resolve=True, throw_on_missing=True
-            )
-        except MissingMandatoryValue as error:
-            raise UserError(f"{error.full_key} is not set; add {error.full_key}=...") from error
-        except OmegaConfBaseException as error:
-            raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-        known = [*parameters(Settings), "outputs", "experiment"]
-        for key in tree:
-            if key not in known:
-                raise UnknownSetting(key, f"{key} is not a setting; {_where(key, known, tree)}")
-        return tree
+        defaults = Settings().plain() | {"outputs": Settings().outputs}
+        for override in map(parse, words):
+            key = override.key_or_group
+            if override.is_delete() and key not in GROUPS and not override.is_hydra_override():
+                _delete(tree, key, defaults)
+            elif key not in GROUPS and not self._for_hydra(str(override.input_line)):
+                _assign(tree, key, override.value())
+        for key, value in values.items():
+            _assign(tree, key, value)
+        for key in tree.keys() - defaults.keys():
+            raise UnknownSetting(key, _where(key, [*defaults, "experiment"], tree))
+        for key, default in defaults.items():  # so that an interpolation can name any setting
+            given = tree.setdefault(key, default)
+            if isinstance(default, dict) and isinstance(given, dict):
+                tree[key] = default | given
+        return _interpolated(tree)
 
     def outputs(self, words: Sequence[str]) -> Path:
-        return Path(typed(self.tree(words).get("outputs", "outputs"), str, "outputs")).expanduser()
+        return Path(typed(self.tree(words)["outputs"], str, "outputs")).expanduser()
 
     def job(self, words: Sequence[str], values: Mapping[str, Any] = {}) -> Job:
-        tree = self.tree(words, values)
-        tree.pop("outputs", None)
-        overrides = _values(word for word in words if not parse(word).is_hydra_override())
-        overrides |= values
+        settings = Settings(**self.tree(words, values))
+        if not settings.model:
+            raise UserError(
+                f"{self.name}.yaml names no model; add model=NAME, or start the file with "
+                "`defaults: [config, _self_]`"
+            )
+        overrides = {
+            override.key_or_group: override.value()
+            for override in map(parse, words)
+            if not override.is_hydra_override()
+        } | dict(values)
         overrides.pop("outputs", None)
-        settings = Settings(**arguments(tree, parameters(Settings), ""))
-        settings.model = model_settings(settings.model, set(overrides))
-        checked = asdict(settings)
+        settings = settings.replace(model=model_settings(settings.model, overrides))
+        plain = settings.plain()
         for key in overrides.keys() - GROUPS:  # as their types read them, not as they were spelt
-            with suppress(KeyError):  # a shorthand, which the settings no longer have
-                overrides[key] = reduce(getitem, key.split("."), checked)
+            if (value := _look_up(plain, key)) is not _ABSENT:  # else it is a shorthand
+                overrides[key] = value
         return Job(settings, overrides)
+
+    def _load(self, words: list[str]) -> DictConfig:
+        try:
+            return self.loader.load_configuration(self.name, words, RunMode.RUN)
+        except HydraException as error:
+            # A user's primary config need not list every group, and Hydra then wants a `+`.
+            unlisted = re.search(r"To append to your default list use \+(\w+=)", str(error))
+            if unlisted:
+                return self._load([re.sub(f"^{unlisted[1]}", r"+\g<0>", word) for word in words])
+            raise UserError(self._explain(error)) from error
 
     def _for_hydra(self, word: str) -> str | None:
         """The word as Hydra takes it, or None for a plain value."""
@@ -108,15 +132,19 @@ class Configs:
                 raise no_effect(key)
             return override.input_line
         if key in GROUPS:
-            if override.value() is None and key != "experiment":
-                raise UserError(f"{key} is null; use one of {', '.join(self.options(key))}")
-            return f"{key}={quote(str(override.value()))}" if override.value() is not None else None
-        is_own_group = "." not in key and key not in LITERAL and self.options(key)
+            if override.value() is not None and not override.is_delete():
+                return f"{key}={quote(str(override.value()))}"
+            if key != "experiment":
+                raise UserError(f"{key} is needed; use one of {', '.join(self.options(key))}")
+            return f"~{key}" if self.compose([]).hydra.runtime.choices.get(key) else None
+        is_own_group = "." not in key and key not in Settings.model_fields and self.options(key)
         return word if is_own_group else None
 
     def _explain(self, error: HydraException) -> str:
         if isinstance(error, MissingConfigException) and error.missing_cfg_file:
             group, _, name = error.missing_cfg_file.rpartition("/")
+            if error.missing_cfg_file == self.name:
+                return f"there is no {self.name}.yaml in {' or '.join(map(str, self.own))}"
             if error.missing_cfg_file.startswith("data/"):  # whose name may be a path
                 group, _, name = error.missing_cfg_file.partition("/")
             for plugin, extra in _EXTRAS.items():
@@ -132,34 +160,54 @@ class Configs:
         return ": ".join(cause.strip().splitlines()[0] for cause in causes)
 
 
-def _values(words: Iterable[str]) -> dict[str, Any]:
-    return {override.key_or_group: override.value() for override in map(parse, words)}
+def _require_our_groups(file: Path) -> None:
+    """Most Hydra projects have a conf/config.yaml, which would take the place of ours."""
+    text = file.read_text(encoding="utf-8", errors="replace")
+    if lacking := [group for group in GROUPS if not re.search(rf"\b{group}\s*:", text)]:
+        raise UserError(
+            f"{file} replaces ctrbench's own, but its defaults lack {', '.join(lacking)}; name "
+            f"another folder with --config-path, or start from a copy of {PACKAGED / file.name}"
+        )
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     *sections, name = key.split(".")
-    if key.split(".")[0] in LITERAL:
-        value = escaped(value)
     for section in sections:
-        if tree.get(section) is None:
+        if section in Settings.model_fields and section not in GROUPS:
+            raise UnknownSetting(key, f"{section} has no parts")
+        if not isinstance(tree.get(section), dict):
             tree[section] = {}
         tree = tree[section]
-        if not isinstance(tree, dict):
-            raise UnknownSetting(key, f"{key} is not a setting; {section} has no parts")
-    if key != "experiment":  # experiment=null chooses none
-        tree[name] = value
+    tree[name] = escaped(value, key) if key in TEXT_SETTINGS else copy.deepcopy(value)
 
 
-def section_keys(tree: dict[str, Any]) -> dict[str, list[str]]:
-    """The keys of each section. The model's are those in its YAML, which needs no torch."""
-    return {"model": [key for key in tree.get("model", {}) if key != "_target_"]} | {
-        section: list(parameters(parameter.annotation))
-        for section, parameter in parameters(Settings).items()
-        if section in GROUPS and section != "model"
-    }
+def _delete(tree: dict[str, Any], key: str, defaults: dict[str, Any]) -> None:
+    """`~key` takes a value out of the configs, so that its default holds."""
+    section, _, name = key.rpartition(".")
+    if _look_up(tree, key) is not _ABSENT:
+        del (_look_up(tree, section) if section else tree)[name]
+    elif _look_up(defaults, key) is _ABSENT:
+        raise UserError(f"~{key} removes nothing, as no config sets {key}; check its spelling")
+
+
+def _look_up(tree: Any, key: str) -> Any:
+    for name in key.split("."):
+        tree = tree.get(name, _ABSENT) if isinstance(tree, dict) else _ABSENT
+    return tree
+
+
+def _interpolated(tree: dict[str, Any]) -> Any:
+    try:
+        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} is not set; add {error.full_key}=...") from error
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0].rpartition("resolving interpolation: ")[2].strip('"')
+        raise UserError(f"{error.full_key}: {cause}") from error
 
 
 def _where(key: str, known: list[str], tree: dict[str, Any]) -> str:
     """Users often leave out the section: `lr` for `optimizer.lr`."""
-    homes = [f"{section}.{key}" for section, names in section_keys(tree).items() if key in names]
+    sections = {"model": tree.get("model") or ()} | {n: s.model_fields for n, s in SECTIONS.items()}
+    homes = [f"{section}.{key}" for section, names in sections.items() if key in names]
     return f"did you mean {' or '.join(homes)}?" if homes else suggestion(key, known)

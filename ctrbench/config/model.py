@@ -1,48 +1,60 @@
 """A model's settings, which are the arguments of its constructor."""
 
+import inspect
+import pkgutil
 import sys
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ctrbench.config.validation import UnknownSetting, arguments, parameters, suggestion, typed
+from ctrbench.config.validation import require_known, typed
 from ctrbench.errors import UserError, require
 
-CIN_LIST = "H_size_list"
-CIN_SHAPE = ("cin_depth", "cin_width")
+_MOST_LAYERS = 100
 
 
-def model_settings(given: dict[str, Any], typed_in: set[str]) -> dict[str, Any]:
+def model_settings(given: Mapping[str, Any], typed_in: Collection[str] = ()) -> dict[str, Any]:
     """Check `given` and fill in the defaults. `typed_in` has the keys from the command line."""
     given = dict(given)
     head = {key: given.pop(key, None) for key in ("name", "_target_")}
     for key, value in head.items():
         require(isinstance(value, str), f"model.{key}", "not set", f"`{key}:` in the model's YAML")
-    known = dict(list(parameters(model_class(head)).items())[1:])  # the first is feature_dict
-    known.pop("feature_dict", None)
-    shorthand = [key for key in CIN_SHAPE if CIN_LIST in known and key not in known]
-    shape = {key: given.pop(key, None) for key in shorthand}
-    for key in given:
-        if key not in known:
-            hint = suggestion(str(key), [*known, *shorthand], "model.") if known else "it has none"
-            message = f"model.{key} is not a setting of {head['name']}; {hint}"
-            raise UnknownSetting(f"model.{key}", message)
+    cls = model_class(head)
+    require_known(given, setting_names(cls), "model.", owner=str(head["name"]))
+    known = parameters(cls)
     # Defaults are written out, so that a saved run does not change when a constructor does.
-    defaults = {
-        key: list(parameter.default) if isinstance(parameter.default, tuple) else parameter.default
+    given |= {
+        key: parameter.default
         for key, parameter in known.items()
-        if isinstance(parameter.default, bool | int | float | str | list | tuple)
+        if key not in given and isinstance(parameter.default, int | float | str | list | tuple)
     }
-    given |= {key: value for key, value in defaults.items() if key not in given}
-    if any(value is not None for value in shape.values()):
-        given[CIN_LIST] = _cin_list(given.get(CIN_LIST), shape, typed_in)
-    return head | arguments(given, known, "model.")
+    for key, names in _shorthands(cls).items():
+        shape = {name: given.pop(name, None) for name in names}
+        if any(value is not None for value in shape.values()):
+            given[key] = _layer_sizes(key, given.get(key), shape, typed_in)
+    for key, parameter in known.items():
+        if key not in given and parameter.default is parameter.empty:
+            raise UserError(f"model.{key} has no default; give it a value")
+    return head | {key: typed(given[key], _type_of(known[key]), f"model.{key}") for key in given}
 
 
-def model_class(model: dict[str, Any]) -> type:
-    from ctrbench.models import build
+def model_class(model: Mapping[str, Any]) -> Any:
+    """The class that `_target_` names. A user's may lie in the working folder, as under -m."""
+    from torch import nn
 
-    allow_own_modules(model)
-    return build.model_class(model)
+    target = str(model.get("_target_"))
+    if not is_packaged(target) and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"model._target_ is {target}, which cannot be imported ({error}); "
+            "name a class of an installed package, or add its folder to PYTHONPATH"
+        ) from error
+    is_module = isinstance(found, type) and issubclass(found, nn.Module)
+    require(is_module, "model._target_", target, "a torch.nn.Module class")
+    return found
 
 
 def target_of(cls: type) -> str:
@@ -58,24 +70,64 @@ def is_packaged(target: str) -> bool:
     return target.startswith("ctrbench.")
 
 
-def allow_own_modules(model: dict[str, Any]) -> None:
-    """Let a user's model live in the working folder, as it could under `python -m`."""
-    if not is_packaged(model["_target_"]) and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+def setting_names(cls: type) -> list[str]:
+    return [*parameters(cls), *(name for names in _shorthands(cls).values() for name in names)]
 
 
-def _cin_list(sizes: Any, shape: dict[str, Any], typed_in: set[str]) -> Any:
-    if f"model.{CIN_LIST}" in typed_in:
-        for key, value in shape.items():
-            if value is not None and f"model.{key}" in typed_in:
-                raise UserError(f"model.{CIN_LIST} and model.{key} both shape the CIN; give one")
+def parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """The constructor's arguments that can be given by name, after the first: `feature_dict`."""
+    try:
+        signature = inspect.signature(cls, eval_str=True)
+    except NameError:  # annotated with a name that is imported for type checkers only
+        signature = inspect.signature(cls)
+    named = {}
+    for name, parameter in list(signature.parameters.items())[1:]:
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            named[name] = parameter
+        elif parameter.kind is parameter.VAR_KEYWORD and (base := cls.__base__):
+            # `**kwargs` would hide a misspelt key, so it stands for what the base class takes.
+            # The subclass may supply any of those itself, so none is required.
+            for inherited in parameters(base).values():
+                named.setdefault(inherited.name, inherited.replace(default=...))
+    return named
+
+
+def shorthand_values(model: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each list of layer sizes, its depth and width under the keys that users type."""
+    found = {}
+    for key, (depth, width) in _shorthands(model_class(model)).items():
+        if sizes := list(model.get(key) or ()):
+            common = sizes[0] if len(set(sizes)) == 1 else sizes
+            found[f"model.{key}"] = {f"model.{depth}": len(sizes), f"model.{width}": common}
+    return found
+
+
+def _shorthands(cls: type) -> dict[str, tuple[str, str]]:
+    """Lists of layer sizes that can also be given by depth and width, which are easier to sweep."""
+    known = parameters(cls)
+    declared: dict[str, tuple[str, str]] = getattr(cls, "shorthands", {})
+    return {key: names for key, names in declared.items() if known.keys() & {key, *names} == {key}}
+
+
+def _layer_sizes(key: str, sizes: Any, shape: dict[str, Any], typed_in: Collection[str]) -> Any:
+    """`shape` has the depth and the width; one that is None is taken from `sizes`."""
+    if f"model.{key}" in typed_in:
+        for name, value in shape.items():
+            if value is not None and f"model.{name}" in typed_in:
+                raise UserError(f"model.{key} and model.{name} both size these layers; give one")
         return sizes
-    sizes = typed(sizes or [], list[int], f"model.{CIN_LIST}")
-    from_list = {"cin_depth": len(sizes), "cin_width": sizes[0] if sizes else 0}
-    for key, value in shape.items():
+    sizes = typed(sizes or [], list[int], f"model.{key}")
+    found = dict(zip(shape, (len(sizes), sizes[0] if sizes else 0), strict=True))
+    for name, value in shape.items():
         if value is not None:
-            from_list[key] = typed(value, int, f"model.{key}")
-        require(from_list[key] >= 1, f"model.{key}", from_list[key], "1 or more")
-    depth, width = from_list.values()
-    require(depth <= 100, "model.cin_depth", depth, "100 or fewer")
+            found[name] = typed(value, int, f"model.{name}")
+        require(found[name] >= 1, f"model.{name}", found[name], "1 or more")
+    (depth_name, depth), (_, width) = found.items()
+    require(depth <= _MOST_LAYERS, f"model.{depth_name}", depth, f"{_MOST_LAYERS} or fewer")
     return [width] * depth
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    return type(parameter.default) if type(parameter.default) in (bool, float, str) else Any

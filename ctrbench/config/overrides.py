@@ -3,20 +3,16 @@
 import re
 import shlex
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from ctrbench.config.validation import alternatives, arguments, is_list, parameters
-from ctrbench.data.schema import DataSettings
+from ctrbench.config.schema import PATHS, Reading
+from ctrbench.config.text import INTERPOLATION, TEXT_SETTINGS
 from ctrbench.errors import UserError, require_one_of
 
-_READING = (
-    *("format", "separator", "quote", "encoding", "columns", "header", "row_names", "pad_rows"),
-    *("missing", "decimal", "time_format", "label", "positive", "negative", "weight", "group"),
-)
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][^=]*)=(.*)", re.DOTALL)
 _SWEEP = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float)\(.*\)")
 _QUOTED = r"""\s*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\s*"""
@@ -25,16 +21,17 @@ _QUOTED = r"""\s*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\s*"""
 @cache
 def parse(word: str) -> Override:
     """Read one word. What the grammar would reject or misread is quoted on the user's behalf."""
+    if re.fullmatch(r"~[\w./]+(=.*)?", word):
+        return _parser().parse_override(word.partition("=")[0])
     if not (match := _KEY.fullmatch(word)):
         raise UserError(f"cannot read {word!r}; write a setting as key=value, such as model=ffm")
     key, value = match.groups()
-    # Hydra's `+` marks a key that the YAML lacks. Here the types say which keys exist.
+    # Hydra's `+` marks a key that the YAML lacks. Here the schema says which keys exist.
     head = word[: -len(value) or None] if key.startswith("hydra") else f"{key}="
-    kinds = alternatives(_text_settings().get(key))
     if _SWEEP.fullmatch(value):
         spellings = [value]
-    elif key in _text_settings():
-        spellings = [_quote_items(value, lists=any(map(is_list, kinds)))]
+    elif key in TEXT_SETTINGS:
+        spellings = [_quote_items(value, TEXT_SETTINGS[key] is list, is_path=key in PATHS)]
     else:
         spellings = [value, _quote_items(value, lists=value.startswith("["))]
     for spelling in spellings:
@@ -63,10 +60,11 @@ def refuse_sweep(word: str, can_sweep: bool = True) -> None:
     key, value = override.key_or_group, word.partition("=")[2]
     fixes = ["add -m to run each" if can_sweep else "give one"]
     if not _SWEEP.fullmatch(value):
-        kinds = alternatives(_text_settings().get(key))
-        if any(map(is_list, kinds)) or (key.startswith("model.") and "[" not in value):
+        shape = TEXT_SETTINGS.get(key)
+        is_list = shape is list or key == "data.time_parts"
+        if is_list or (key.startswith("model.") and "[" not in value):
             fixes.append(f"write {shlex.quote(f'{key}=[{value}]')} for a list")
-        if str in kinds:
+        if shape is str:
             fixes.append(f'write "{key}={quote(value)}" for one value with a comma in it')
     raise UserError(f"{word} gives several values; {', or '.join(fixes)}")
 
@@ -77,9 +75,9 @@ def reading_options(words: list[str]) -> dict[str, Any]:
     for word in words:
         refuse_sweep(word, can_sweep=False)
         key = parse(word).key_or_group
-        require_one_of([f"data.{name}" for name in _READING], "a setting of the file", key)
+        require_one_of([f"data.{name}" for name in Reading.model_fields], "a file's setting", key)
         given[key.removeprefix("data.")] = parse(word).value()
-    return arguments(given, parameters(DataSettings), "data.")
+    return given
 
 
 @cache
@@ -87,25 +85,11 @@ def _parser() -> OverridesParser:
     return OverridesParser.create()
 
 
-@cache
-def _text_settings() -> dict[str, Any]:
-    """The settings whose values are the user's own text, in which `+1` is not the number 1."""
-
-    def holds_text(kind: Any) -> bool:
-        return kind is str or (is_list(kind) and get_args(kind) == (str,))
-
-    return {"init_from": str, "outputs": str} | {
-        f"data.{name}": parameter.annotation
-        for name, parameter in parameters(DataSettings).items()
-        if any(map(holds_text, alternatives(parameter.annotation)))
-    }
-
-
 def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _quote_items(value: str, lists: bool) -> str:
+def _quote_items(value: str, lists: bool, is_path: bool = False) -> str:
     """Quote each item between the commas, and between the brackets where they make a list."""
     if value == "null":
         return value
@@ -116,5 +100,6 @@ def _quote_items(value: str, lists: bool) -> str:
         return value
     if "" in value.split(","):  # no sweep has an empty value, so this is a separator
         return quote(value)
-    item = rf"({_QUOTED}|null)(?=,|$)|[^,]+"
+    whole = rf"{INTERPOLATION}[^}}]*|" if is_path else ""  # as in ${oc.env:NAME,default}
+    item = rf"({_QUOTED}|null)(?=,|$)|(?:{whole}[^,])+"
     return re.sub(item, lambda found: found[1] or quote(found[0]), value)

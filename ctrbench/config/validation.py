@@ -1,32 +1,98 @@
-"""Plain values, checked against the annotations of a dataclass or a constructor."""
+"""Checking settings with pydantic, and turning what it finds into one message with the fix."""
 
-import dataclasses
 import difflib
-import inspect
-import math
-import types
-import typing
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, Literal, get_args, get_origin
+import re
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
 
-from ctrbench.errors import UserError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
+from pydantic_core import ErrorDetails, PydanticKnownError
 
-_NAMES = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a finite number",
-    str: "text",
-    type(None): "null",
+from ctrbench.errors import BadSetting, UnknownSetting, UserError
+
+_RULES = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+# What to use instead, by the start of pydantic's name for the error.
+_FIXES = {
+    "int_": "a whole number",
+    "float_|finite_": "a finite number",
+    "bool_": "true or false",
+    "string_": "text",
+    "list_|tuple_|sequence_|iterable_|is_instance_": "a list in square brackets",
+    "dict_|model_|dataclass_": "a mapping such as {{name: value}}",
+    "literal_|enum": "one of {expected}",
+    "greater_than_equal": "{ge:g} or more",
+    "greater_than": "a number above {gt:g}",
+    "less_than_equal": "{le:,.0f} or less",
+    "too_short": "at least one entry",
 }
-_LISTS = (list, tuple, Sequence, Collection, Iterable)
-_MAPPINGS = (dict, Mapping)
 
 
-class UnknownSetting(UserError):
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    """Settings that are checked when they are made, and cannot be changed afterwards."""
+
+    model_config = ConfigDict(**_RULES, extra="forbid", frozen=True, defer_build=True)
+    prefix: ClassVar[str] = ""  # of its keys on the command line
+
+    def __init__(self, /, **values: Any) -> None:
+        require_known(values, type(self).model_fields, self.prefix)
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise _refusal(error, self.prefix) from None
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**dict(self) | changes)
+
+    @classmethod
+    def filled(cls, given: "Section", **defaults: Any) -> Self:
+        """`given` as this type, with `defaults` for the values that it leaves as None."""
+        unset = {key: value for key, value in defaults.items() if getattr(given, key) is None}
+        return cls(**dict(given) | unset)
+
+    def plain(self) -> dict[str, Any]:
+        """As YAML and JSON can hold them."""
+        return self.model_dump(mode="json")
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _checked(cls, value: Any, check: Any) -> Any:
+        checked = check(value)
+        if _was_switch(value, checked):
+            raise PydanticKnownError("int_type" if type(checked) is int else "float_type")
+        return checked
+
+
+def typed(value: Any, annotation: Any, key: str) -> Any:
+    """One value as its annotation asks, or a refusal that names the setting `key`."""
+    try:
+        checked = TypeAdapter(dict[str, annotation], config=_RULES).validate_python({key: value})
+    except PydanticUserError:  # not a type that YAML can spell, so its owner checks it
+        return value
+    except ValidationError as error:
+        raise _refusal(error, "") from None
+    if _was_switch(value, checked[key]):
+        raise BadSetting(key, value, "a whole number" if type(checked[key]) is int else "a number")
+    return checked[key]
+
+
+def require_known(keys: Iterable[Any], known: Iterable[str], prefix: str, owner: str = "") -> None:
+    known = list(known)
+    for key in keys:
+        if key not in known:
+            hint = suggestion(str(key), known, prefix) if known else "it has none"
+            raise UnknownSetting(f"{prefix}{key}", hint, owner)
 
 
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
@@ -37,114 +103,28 @@ def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     return "use one of " + ", ".join(by_lower.values())
 
 
-def parameters(cls: type) -> dict[str, inspect.Parameter]:
-    """The constructor's arguments that can be given by name."""
-    try:
-        signature = inspect.signature(cls, eval_str=True)
-    except NameError:  # annotated with a name that is imported for type checkers only
-        signature = inspect.signature(cls)
-    named = {}
-    for name, parameter in signature.parameters.items():
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            named[name] = parameter
-        elif parameter.kind is parameter.VAR_KEYWORD and (base := cls.__base__):
-            # `**kwargs` would hide a misspelt key, so it stands for what the base class takes.
-            for inherited in parameters(base).values():
-                named.setdefault(inherited.name, inherited.replace(default=...))
-    return named
+def _was_switch(given: Any, checked: Any) -> bool:
+    """pydantic would take `true` for the number 1."""
+    return isinstance(given, bool) and type(checked) in (int, float)
 
 
-def arguments(
-    given: Mapping[str, Any], known: Mapping[str, inspect.Parameter], prefix: str
-) -> dict[str, Any]:
-    """`given`, with each value of its parameter's type."""
-    for name in given:
-        if name not in known:
-            hint = suggestion(str(name), known, prefix)
-            raise UnknownSetting(f"{prefix}{name}", f"{prefix}{name} is not a setting; {hint}")
-    for name, parameter in known.items():
-        if name not in given and parameter.default is parameter.empty:
-            raise UserError(f"{prefix}{name} has no default; give it a value")
-    return {
-        name: typed(value, _type_of(known[name]), prefix + name) for name, value in given.items()
-    }
+def _refusal(error: ValidationError, prefix: str) -> UserError:
+    """The first wrong setting. One that may have several types has an error for each."""
+    first, *others = error.errors()
+    if isinstance(cause := first.get("ctx", {}).get("error"), UserError):
+        return cause
+    name, *inside = first["loc"]
+    key = prefix + str(name) + "".join(f"[{at}]" for at in inside if isinstance(at, int))
+    alike = [each for each in others if each["loc"][0] == name and each["input"] == first["input"]]
+    value = "null" if first["input"] is None else repr(first["input"])
+    return BadSetting(key, value, " or ".join(dict.fromkeys(map(_fix, [first, *alike]))))
 
 
-def typed(value: Any, annotation: Any, key: str) -> Any:
-    """`value` as the annotation asks, or a refusal that names the setting `key`."""
-    kinds = alternatives(annotation)
-    # Among several types, text is the last resort: "10" under `int | str` is a number.
-    for kind in sorted(kinds, key=lambda kind: kind is str):
-        with suppress(_Mismatch):
-            return _convert(value, kind, key)
-    shown = "null" if value is None else repr(value)
-    raise UserError(f"{key} is {shown}; use {' or '.join(map(_describe, kinds))}")
-
-
-def alternatives(annotation: Any) -> tuple[Any, ...]:
-    is_union = get_origin(annotation) in (typing.Union, types.UnionType)
-    return get_args(annotation) if is_union else (annotation,)
-
-
-def is_list(kind: Any) -> bool:
-    return (get_origin(kind) or kind) in _LISTS
-
-
-class _Mismatch(Exception):
-    pass
-
-
-def _type_of(parameter: inspect.Parameter) -> Any:
-    if parameter.annotation is parameter.empty and type(parameter.default) in (bool, float, str):
-        return type(parameter.default)
-    return parameter.annotation
-
-
-def _convert(value: Any, kind: Any, key: str) -> Any:
-    inner = get_args(kind)
-    if kind in _NAMES:
-        return _scalar(value, kind)
-    if get_origin(kind) is Literal:
-        if value in inner:
-            return value
-    elif is_list(kind):
-        if isinstance(value, list):
-            item = inner[0] if inner else Any
-            return [typed(each, item, f"{key}[{at}]") for at, each in enumerate(value)]
-    elif (get_origin(kind) or kind) in _MAPPINGS:
-        if isinstance(value, dict):
-            item = inner[1] if inner else Any
-            return {name: typed(each, item, f"{key}.{name}") for name, each in value.items()}
-    elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        if isinstance(value, dict):
-            return kind(**arguments(value, parameters(kind), f"{key}."))
-    elif isinstance(value, float) and kind is not Any:
-        return typed(value, float, key)
-    else:
-        return value  # not a type that YAML can spell, so its owner checks it
-    raise _Mismatch
-
-
-def _scalar(value: Any, kind: type) -> Any:
-    if kind is bool and str(value).lower() in ("true", "false", "yes", "no"):
-        return str(value).lower() in ("true", "yes")
-    if kind in (int, float) and type(value) in (int, float, str):
-        with suppress(ValueError, OverflowError):
-            number = float(value)
-            if kind is float and math.isfinite(number):
-                return number
-            if kind is int and number.is_integer():
-                return value if isinstance(value, int) else int(number)
-    elif type(value) is kind:
-        return value
-    elif kind is str and type(value) in (int, float, bool):
-        return str(value)
-    raise _Mismatch
-
-
-def _describe(kind: Any) -> str:
-    if kind in _NAMES:
-        return _NAMES[kind]
-    if get_origin(kind) is Literal:
-        return "one of " + ", ".join(map(str, get_args(kind)))
-    return "a list in square brackets" if is_list(kind) else "a mapping such as {name: value}"
+def _fix(error: ErrorDetails) -> str:
+    details = error.get("ctx", {})
+    if "error" in details and error["type"] == "value_error":
+        return str(details["error"])
+    if "expected" in details:
+        details["expected"] = details["expected"].replace("'", "").replace(" or ", ", ")
+    fixes = (fix for start, fix in _FIXES.items() if re.match(start, error["type"]))
+    return next(fixes, f"another value ({error['msg']})").format_map(details)

@@ -5,14 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from ctrbench.data.cells import BadCell, as_text, keys, take
-from ctrbench.data.schema import MAX_COLUMNS
+from ctrbench.data.cells import BadCell, as_text, keys
 from ctrbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -20,7 +19,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 CHUNK_ROWS = 1 << 16
-SAMPLE_ROWS = 100_000
+MAX_COLUMNS = 10_000
+MAX_LINE_BYTES = 4 << 20
 UNNAMED = re.compile(r"unnamed_\d+|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -113,51 +113,3 @@ def _from_series(series: "pd.Series") -> pa.Array:
     except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
         array = pa.array(series.astype(object).map(str, na_action="ignore"), from_pandas=True)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-class TrainingRows:
-    """All of a data set's chunks, and for each a mask of the rows that may be learned from."""
-
-    def __init__(self, chunks: list[Chunk], masks: list[np.ndarray]) -> None:
-        self.chunks, self.masks = chunks, masks
-        self._starts = np.cumsum([0, *map(np.count_nonzero, masks)])
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def __iter__(self) -> Iterator[tuple[Chunk, np.ndarray]]:
-        return zip(self.chunks, self.masks, strict=True)
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The first file's columns; for libffm, the fields of all training rows."""
-        if not self.chunks[0].sparse:
-            return list(self.chunks[0].columns)
-        names = {name for chunk, mask in self if mask.any() for name in chunk.columns}
-        return column_names(sorted(names, key=lambda name: (len(name), name)), "data.path")
-
-    @cached_property
-    def sample(self) -> Chunk:
-        """Training rows from all over the data, in order, for quantiles and for guessing roles."""
-        count = min(len(self), SAMPLE_ROWS)
-        ranks = np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
-        cuts = np.searchsorted(ranks, self._starts)
-        picks = [
-            (chunk, np.flatnonzero(mask)[ranks[cuts[at] : cuts[at + 1]] - self._starts[at]])
-            for at, (chunk, mask) in enumerate(self)
-        ]
-
-        def gather(name: str) -> pa.Array:
-            parts = [take(chunk[name], rows) for chunk, rows in picks if len(rows)]
-            alike = all(part.type == parts[0].type for part in parts)
-            if not alike or pa.types.is_dictionary(parts[0].type):
-                parts = [as_text(part) for part in parts]
-            return pa.concat_arrays(parts)
-
-        def place(row: int) -> str:
-            at = int(np.searchsorted(cuts, row, side="right")) - 1
-            chunk, rows = picks[at]
-            return chunk.place(rows[row - cuts[at]])
-
-        columns: dict[str, Callable[[], pa.Array]] = {n: partial(gather, n) for n in self.names}
-        return replace(self.chunks[0], columns=columns, rows=count, place=place)

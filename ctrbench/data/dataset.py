@@ -3,13 +3,14 @@
 import logging
 import math
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctrbench.config.schema import ROLES, SYNTHETIC, DataSettings, ResolvedData, Source
 from ctrbench.data.chunks import frame_chunks, listed
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.prepare import cache
@@ -18,8 +19,7 @@ from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
 from ctrbench.data.prepare.storage import InMemory, OnDisk, mapped_arrays
 from ctrbench.data.read.files import read_chunks
 from ctrbench.data.read.paths import absolute, shards, training_shards
-from ctrbench.data.rows import Split
-from ctrbench.data.schema import ROLES, SYNTHETIC, DataSettings
+from ctrbench.data.rows import Rows
 from ctrbench.data.synthetic import SAMPLE_ROWS, write_criteo
 from ctrbench.errors import UserError
 
@@ -34,11 +34,11 @@ _PATHS = ("path", "valid_path", "test_path")
 
 @dataclass(frozen=True)
 class Dataset:
-    settings: DataSettings  # resolved: preparing them again gives the same Dataset
+    settings: ResolvedData  # preparing them again gives the same Dataset
     encoder: Encoder
-    train: Split
-    valid: Split
-    test: Split
+    train: Rows
+    valid: Rows
+    test: Rows
     fingerprint: str  # of the raw rows and their split, not of the encoding
     test_fingerprint: str  # of the raw test rows, labels and weights, in order
     findings: list[str]  # suspected leaks, rows shared between splits, and cut cells
@@ -54,9 +54,9 @@ class Dataset:
         return math.log(self.settings.negative_rate)
 
 
-def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
-    """Encode the files, or find them in the cache. With `grow`, its tokens keep their ids."""
-    settings.check()
+def prepare(settings: DataSettings, parent: Encoder | None = None) -> Dataset:
+    """Encode the files, or find them in the cache. With a `parent`, its tokens keep their ids."""
+    settings.require_files()
     settings = _located(settings)
     files = _files(settings)
     identities = _identities(files)
@@ -64,17 +64,16 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
         contents = {part: [cache.digest(file) for file in own] for part, own in files.items()}
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
-    parent = grow and grow.describe()
+    inherited, unplaced = parent and parent.describe(), dict.fromkeys(Source.model_fields)
 
     def key(settings: DataSettings) -> str:
-        nameless = replace(settings, name="", path=None, valid_path=None, test_path=None)
-        return cache.key(cache.code_version(), contents, asdict(nameless), parent)
+        return cache.key(cache.code_version(), contents, settings.plain() | unplaced, inherited)
 
     request = key(settings)
     if not (found := cache.find(request)):
         with cache.drafting(request) as draft:
             if not cache.find(request):  # unless another run built it while this one waited
-                encoder, facts = _build_in(draft, settings, files, grow)
+                encoder, facts = _build_in(draft, settings, files, parent)
                 for file, now in _identities(files).items():
                     if now != identities[file]:
                         raise UserError(
@@ -87,8 +86,7 @@ def prepare(settings: DataSettings, grow: Encoder | None = None) -> Dataset:
 
     folder, facts = found
     encoder = Encoder.load(folder)
-    own: dict[str, Any] = {setting: getattr(settings, setting) for setting in ("name", *_PATHS)}
-    encoder.settings = replace(encoder.settings, **own)
+    encoder.settings = encoder.settings.replace(**{key: getattr(settings, key) for key in unplaced})
     return _announced(_assemble(encoder, mapped_arrays(folder), facts))
 
 
@@ -105,8 +103,7 @@ def from_frame(
             if np.shape(values) != (len(frame),):
                 raise UserError(f"{name} has the shape {np.shape(values)} for {len(frame):,} rows")
             frame = frame.assign(**{name: np.asarray(values)})
-            settings = replace(settings, **{setting: name})
-    settings.check_encoding()
+            settings = settings.replace(**{setting: name})
     dataset = _assemble(*build(settings, {TRAIN: frame_chunks(frame)}, [VALID], InMemory(), None))
     return _announced(replace(dataset, test=dataset.valid))
 
@@ -119,12 +116,12 @@ def _located(settings: DataSettings) -> DataSettings:
                 "train.txt there, or run `ctrbench download criteo_x4` and use data=criteo_x4",
                 *(CRITEO_PATH, SYNTHETIC),
             )
-            return replace(settings, name=SYNTHETIC)
-        settings = replace(settings, path=CRITEO_PATH)
+            return settings.replace(name=SYNTHETIC)
+        settings = settings.replace(path=CRITEO_PATH)
     paths: dict[str, Any] = {
         setting: absolute(path) for setting in _PATHS if (path := getattr(settings, setting))
     }
-    return replace(settings, **paths)
+    return settings.replace(**paths)
 
 
 def _files(settings: DataSettings) -> dict[int, list[Path]]:
@@ -140,7 +137,7 @@ def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:
 
 
 def _build_in(
-    draft: Path, settings: DataSettings, files: dict[int, list[Path]], grow: Encoder | None
+    draft: Path, settings: DataSettings, files: dict[int, list[Path]], parent: Encoder | None
 ) -> tuple[Encoder, dict[str, Any]]:
     started, sample = time.perf_counter(), draft / "train.txt"
     if not files:
@@ -150,7 +147,7 @@ def _build_in(
     sources = {part: read_chunks(own, settings, wanted) for part, own in files.items()}
     held_out = [part for part in (VALID, TEST) if part not in files]
     with OnDisk(draft) as storage:
-        encoder, arrays, facts = build(settings, dict(sources), held_out, storage, grow)
+        encoder, arrays, facts = build(settings, dict(sources), held_out, storage, parent)
     sample.unlink(missing_ok=True)
     encoder.save(draft)
     rows, spent = sum(len(arrays[f"{s}.labels"]) for s in SPLITS), time.perf_counter() - started

@@ -1,16 +1,41 @@
-"""The defaults that follow the number of training rows."""
+"""Filling in the data settings that a user left open: from the rows, or from a parent run."""
 
-from dataclasses import replace
+from ctrbench.config.schema import ROLES, DataSettings, Encoding, Parsing, ResolvedData
+from ctrbench.errors import UserError
 
-from ctrbench.data.schema import DataSettings
+# These only decide which tokens get an id, or count. The rest decide what an id means.
+_FREE_TO_CHANGE = ("min_count", "max_values")
+_FIXED = [k for k in (*Encoding.model_fields, *Parsing.model_fields) if k not in _FREE_TO_CHANGE]
 
 
-def follow_size(settings: DataSettings, training_rows: int) -> DataSettings:
+def resolve(settings: DataSettings, training_rows: int) -> ResolvedData:
     small = training_rows < 200_000
     encoding = settings.numeric_encoding or ("interpolated" if small else "buckets")
-    return replace(
+    return ResolvedData.filled(
         settings,
-        min_count=settings.min_count or (2 if small else 10),
+        min_count=2 if small else 10,
         numeric_encoding=encoding,
-        numeric_bins=settings.numeric_bins or {"interpolated": 6, "buckets": 32}.get(encoding),
+        numeric_bins={"interpolated": 6, "buckets": 32}.get(encoding),
     )
+
+
+def inherit(settings: DataSettings, parent: DataSettings) -> DataSettings:
+    """The parent's roles and encoding, with the new files. A conflict is refused."""
+    default = DataSettings()
+    for setting in _FIXED:
+        value, before = getattr(settings, setting), getattr(parent, setting)
+        if value not in (before, getattr(default, setting)):
+            raise UserError(
+                f"data.{setting} is {value}, but the earlier run has {before}; "
+                "leave it out, or train from scratch"
+            )
+    roles = {name.casefold(): role for role in ROLES for name in getattr(parent, role)}
+    for role in (*ROLES, "ignore"):
+        for name in getattr(settings, role):
+            wanted = "ignore" if name.casefold() in map(str.casefold, settings.ignore) else role
+            if (before := roles.get(name.casefold(), "ignore")) != wanted:
+                raise UserError(
+                    f"{name!r} is in data.{wanted}, but the earlier run has it in data.{before}; "
+                    "keep its role, or train from scratch"
+                )
+    return settings.replace(**{key: getattr(parent, key) for key in (*_FIXED, *ROLES, "ignore")})

@@ -12,7 +12,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def in_parallel(
+def threaded_map(
     work: Callable[[T], U], items: Iterable[T], threads: int | None = None, ahead: int = 1
 ) -> Iterator[U]:
     """`map`, in order, holding only a few results that have not been asked for yet."""
@@ -30,7 +30,7 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def in_background(items: Iterator[T], ahead: int) -> Iterator[T]:
+def prefetched(items: Iterator[T], ahead: int) -> Iterator[T]:
     """The same items, made in another thread while the caller works on earlier ones."""
-    results = in_parallel(lambda _: next(items, None), repeat(None), threads=1, ahead=ahead)
+    results = threaded_map(lambda _: next(items, None), repeat(None), threads=1, ahead=ahead)
     return takewhile(lambda item: item is not None, results)  # type: ignore[arg-type]

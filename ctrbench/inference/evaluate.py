@@ -24,17 +24,17 @@ _SLICES_SHOWN = 50
 def evaluate(model: TrainedModel, path: Path, by: str | None = None) -> dict[str, Any]:
     """The metrics, `unseen` shares per field, and with `by` the `slices`, largest first."""
     parts: dict[str, list[np.ndarray]] = defaultdict(list)
-    unseen, numbers, slices = Unseen(), {}, []  # type: ignore[var-annotated]
+    unseen, numbers, slices = Unseen(model.encoder.feature_dict), {}, []  # type: ignore[var-annotated]
     with tqdm(desc="Scoring", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
-        for chunk, logits in model.scored_chunks(path, labelled=True, keep=[by] if by else []):
-            unseen.add(chunk)
-            bar.update(len(chunk))
+        for chunk, rows, logits in model.scored_chunks(path, labelled=True):
+            unseen.add(rows)
+            bar.update(len(rows))
             parts["logits"].append(logits)
             for name in ("labels", "weights", "groups"):
-                if (column := getattr(chunk, name)) is not None:
+                if (column := getattr(rows, name)) is not None:
                     parts[name].append(column)
             if by:
-                slices.append(_slice_numbers(chunk.kept[by], numbers, by))
+                slices.append(_slice_numbers(chunk[by], numbers, by))
     if not unseen.rows:
         raise UserError(f"{path} has no rows")
     columns = {name: np.concatenate(parts.pop(name)) for name in list(parts)}

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ctrbench.arrays import probabilities
+from ctrbench.data.rows import Rows
 from ctrbench.errors import RunError, UserError
 from ctrbench.extras import not_installed
 from ctrbench.inference.output import writable
@@ -60,7 +61,7 @@ def _any_rows(model: TrainedModel, count: int) -> dict[str, np.ndarray]:
     """Random inputs, the first row with every value unknown."""
     fields, random = model.encoder.fields, np.random.default_rng(0)
     widths = [field.width for field in fields]
-    sizes = np.repeat([field.feature["vocab_size"] for field in fields], widths)
+    sizes = np.repeat([field.vocab_size for field in fields], widths)
     rows = {"ids": random.integers(sizes, size=(count, len(sizes)), dtype=np.int32)}
     rows["ids"][0] = 0
     if any(field.has_values for field in fields):
@@ -96,7 +97,7 @@ def _largest_difference(model: TrainedModel, rows: dict[str, np.ndarray], path: 
 
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    expected = probabilities(model.score(rows["ids"], rows.get("values")))
+    expected = probabilities(model.score(Rows(**rows)))
     differences = [
         session.run(None, {name: rows[name][:count] for name in rows})[0] - expected[:count]
         for count in (1, len(expected))

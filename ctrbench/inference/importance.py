@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, combinations
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,16 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ctrbench.config.schema import from_dict
+from ctrbench.config.schema import Settings
 from ctrbench.data.dataset import prepare
-from ctrbench.data.rows import Split
+from ctrbench.data.rows import Rows
 from ctrbench.errors import UserError, require
-from ctrbench.inference.stream import EncodedChunk, encoded_chunks
+from ctrbench.inference.stream import encoded_chunks
 from ctrbench.inference.trained import TrainedModel
 from ctrbench.kernels.runtime import tuned
 from ctrbench.layers.field_pairs import FieldAwarePairs
-from ctrbench.metrics import metrics
+from ctrbench.metrics import metrics, row_weights
 
-_COLUMNS = ("ids", "values", "labels", "weights")
 _PAIRS_KEPT = 20
 
 
@@ -37,16 +37,19 @@ def importance(model: TrainedModel, path: Path | None, rows: int, repeats: int) 
     require(rows >= 2, "--rows", rows, "2 or more")
     require(repeats >= 2, "--repeats", repeats, "2 or more, so that there is a spread")
     random = np.random.default_rng(0)
-    source = encoded_chunks(model.encoder, path, labelled=True) if path else [_validation(model)]
-    sample = _sample(source, rows, random)
+    if path:
+        chunks = encoded_chunks(model.encoder, path, labelled=True)
+        sample = _sample((encoded for _, encoded, _ in chunks), rows, random)
+    else:
+        sample = _sample([_validation(model)], rows, random)
     with tuned(torch.get_num_threads()):
         fields = _shuffled_losses(model, sample, repeats, random)
         return Importance(len(sample), repeats, fields, _strongest_pairs(model, sample))
 
 
-def _validation(model: TrainedModel) -> Split:
+def _validation(model: TrainedModel) -> Rows:
     assert model.folder is not None
-    settings, fix = from_dict(model.folder.config), "name a labelled file: importance RUN FILE"
+    settings, fix = Settings(**model.folder.config), "name a labelled file: importance RUN FILE"
     try:
         dataset = prepare(settings.data, model.encoder if settings.init_from else None)
     except UserError as error:
@@ -61,36 +64,29 @@ def _validation(model: TrainedModel) -> Split:
     return dataset.valid
 
 
-def _sample(parts: Iterable[Split | EncodedChunk], size: int, random: np.random.Generator) -> Split:
+def _sample(blocks: Iterable[Rows], size: int, random: np.random.Generator) -> Rows:
     """The rows that draw the lowest lots, holding no more than twice as many at a time."""
-    held: dict[str, np.ndarray] = {}
-    for part in parts:
-        lots = random.random(len(part))
-        rows = np.sort(np.argsort(lots)[:size])
-        new = {"lots": lots[rows]}
-        for name in _COLUMNS:
-            shape = (len(rows), part.ids.shape[1]) if name == "values" else len(rows)
-            column = getattr(part, name)
-            new[name] = np.ones(shape, np.float32) if column is None else column[rows]
-        held = {name: np.concatenate([held[name], new[name]]) for name in held} or new
-        lowest = np.argsort(held["lots"])[:size]
-        held = {name: column[lowest] for name, column in held.items()}
-    if not held or not held["weights"].any():
+    held: list[Rows] = []
+    lots = np.empty(0)
+    for block in blocks:
+        drawn = random.random(len(block))
+        own = np.sort(np.argsort(drawn)[:size])
+        lots = np.append(lots, drawn[own])
+        lowest = np.argsort(lots)[:size]
+        held, lots = [Rows.stacked([*held, block[own]])[lowest]], lots[lowest]
+    if not held or not row_weights(held[0].weights, len(lots)).any():
         raise UserError("there are no rows with any weight to measure on")
-    values = None if (held["values"] == 1).all() else held["values"]
-    return Split(held["ids"], values, held["labels"], held["weights"])
+    return held[0]
 
 
 def _shuffled_losses(
-    model: TrainedModel, sample: Split, repeats: int, random: np.random.Generator
+    model: TrainedModel, sample: Rows, repeats: int, random: np.random.Generator
 ) -> list[dict[str, Any]]:
-    def losses(order: np.ndarray, tokens: slice) -> tuple[float, float]:
-        ids, values = sample.ids.copy(), None
-        ids[:, tokens] = sample.ids[order, tokens]
-        if sample.values is not None:
-            values = sample.values.copy()
-            values[:, tokens] = sample.values[order, tokens]
-        found = metrics(sample.labels, model.score(ids, values), sample.weights)
+    def losses(order: np.ndarray, columns: slice) -> tuple[float, float]:
+        shuffled = Rows(sample.ids, sample.values).map(np.copy)
+        for part in shuffled.parts().values():
+            part[:, columns] = part[order, columns]
+        found = metrics(sample.labels, model.score(shuffled), sample.weights)
         return found["logloss"], np.nan if found["auc"] is None else -found["auc"]
 
     features, found = model.encoder.feature_dict, []
@@ -113,7 +109,7 @@ def _shuffled_losses(
 
 
 @torch.no_grad()
-def _strongest_pairs(model: TrainedModel, sample: Split) -> list[dict[str, Any]]:
+def _strongest_pairs(model: TrainedModel, sample: Rows) -> list[dict[str, Any]]:
     """A pair's strength is the standard deviation over rows of its term in the logit.
 
     The vectors are centred first, or a field that matters alone would lift all its pairs.
@@ -122,18 +118,15 @@ def _strongest_pairs(model: TrainedModel, sample: Split) -> list[dict[str, Any]]
     if layer is None:
         return []
     names, table = list(model.encoder.feature_dict), layer.table
+    device = table.weight.device
     first, second = torch.triu_indices(len(names), len(names), 1)
     step = max(1, 2**22 // (sample.ids.shape[1] * table.weight.shape[1]))
 
     def batches() -> Iterator[torch.Tensor]:
         for start in range(0, len(sample), step):
-            ids, values = (
-                None
-                if rows is None
-                else torch.tensor(rows[start : start + step], device=table.weight.device)
-                for rows in (sample.ids, sample.values)
-            )
-            yield table(ids, values).unflatten(2, (len(names) - 1, -1)).cpu()  # (B, F, F − 1, K)
+            rows = sample[start : start + step].map(partial(torch.tensor, device=device))
+            vectors = table(rows.ids, rows.values).cpu()
+            yield vectors.unflatten(2, (len(names) - 1, -1))  # (B, F, F − 1, K)
 
     centre = sum(vectors.sum(0) for vectors in batches()) / len(sample)
     sums = torch.zeros(2, len(first), dtype=torch.float64)

@@ -31,14 +31,14 @@ def predict(model: TrainedModel, path: Path, out: Path, keep: Sequence[str] = ()
     if not (ending := _ENDING.search(out.name)):
         raise UserError(f"--out is {out}; use a name that ends in .csv, .tsv or .parquet")
     out = writable(out, model.folder, shards(path))
-    unseen = Unseen()
+    unseen = Unseen(model.encoder.feature_dict)
 
     def batches(advance: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
-        for chunk, logits in model.scored_chunks(path, labelled=False, keep=keep):
-            unseen.add(chunk)
-            advance(len(chunk))
-            scores = to_arrow(probabilities(logits))
-            yield pa.record_batch([*chunk.kept.values(), scores], [*chunk.kept, SCORE])
+        for chunk, rows, logits in model.scored_chunks(path, labelled=False):
+            unseen.add(rows)
+            advance(len(rows))
+            kept = {name: as_text(chunk[name]) for name in keep}
+            yield pa.record_batch([*kept.values(), to_arrow(probabilities(logits))], [*kept, SCORE])
 
     bar = tqdm(desc="Scoring", unit=" rows", unit_scale=True, disable=None, leave=False)
     with bar, atomic(out) as draft:
@@ -64,8 +64,6 @@ def _write_text(path: Path, batches: Iterator[pa.RecordBatch], separator: str) -
     with pa.output_stream(path) as file:  # compressed, if the name ends in .gz or .zst
         file.write(header.getvalue().encode())
         for batch in chain([first], batches):
-            *kept, scores = batch.columns
-            batch = pa.record_batch([*map(as_text, kept), scores], batch.schema.names)
             # Arrow quotes all text or none, and ids are best left as bare as they came.
             try:
                 file.write(_lines(batch, separator, "none"))

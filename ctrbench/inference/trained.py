@@ -1,26 +1,27 @@
 """A trained model with its encoder: all that scoring raw rows needs."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import nn
 
 from ctrbench.arrays import probabilities
+from ctrbench.config import OWN
 from ctrbench.config.allowed_models import known_model, saved_model
 from ctrbench.config.model import model_settings, target_of
-from ctrbench.data.chunks import frame_chunks
+from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.encode.encoder import Encoder
-from ctrbench.data.threads import in_background
+from ctrbench.data.rows import Rows
+from ctrbench.data.threads import prefetched
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
-from ctrbench.inference.stream import EncodedChunk, encoded_chunks
+from ctrbench.inference.stream import encoded_chunks
 from ctrbench.kernels.runtime import tuned
-from ctrbench.models.build import build_model
+from ctrbench.models.build import build_model, parameter_shapes
 from ctrbench.runs.folder import RunFolder
 from ctrbench.training import checkpoint, scoring
 from ctrbench.training.devices import choose_device
@@ -47,14 +48,13 @@ class TrainedModel:
     def logits(self, frame: "pd.DataFrame") -> np.ndarray:
         if not hasattr(frame, "iloc") or frame.ndim != 2:
             raise UserError(f"rows are given as a pandas DataFrame, not {type(frame).__name__}")
-        encoder = self.encoder.with_room(frame_chunks(frame))
-        return self.score(*encoder.transform(frame), encoder.feature_dict)
+        chunks = list(frame_chunks(frame))
+        encoder = self.encoder.with_room(chunks)
+        return self.score(encoder.encode_all(chunks), encoder.feature_dict)
 
-    def score(
-        self, ids: np.ndarray, values: np.ndarray | None, features: FeatureDict | None = None
-    ) -> np.ndarray:
-        """The logits of encoded rows. `features` may have more token columns than training had."""
-        logits = scoring.logits(self._module_for(features), ids, values)
+    def score(self, rows: Rows, features: FeatureDict | None = None) -> np.ndarray:
+        """The logits of encoded rows. `features` may have more id columns than training had."""
+        logits = scoring.logits(self._module_for(features), rows)
         if not np.isfinite(logits).all():
             raise UserError(
                 "a row's score is not a finite number; look for a value far beyond those in the "
@@ -62,14 +62,12 @@ class TrainedModel:
             )
         return logits
 
-    def scored_chunks(
-        self, path: Path, labelled: bool, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[EncodedChunk, np.ndarray]]:
+    def scored_chunks(self, path: Path, labelled: bool) -> Iterator[tuple[Chunk, Rows, np.ndarray]]:
         """A raw file's rows with their logits. The next are read while these are scored."""
         with tuned(torch.get_num_threads()):
-            chunks = encoded_chunks(self.encoder, path, labelled, keep, widen=True)
-            for chunk in in_background(chunks, ahead=2):
-                yield chunk, self.score(chunk.ids, chunk.values, chunk.feature_dict)
+            chunks = encoded_chunks(self.encoder, path, labelled, widen=True)
+            for chunk, rows, features in prefetched(chunks, ahead=2):
+                yield chunk, rows, self.score(rows, features)
 
     def _module_for(self, features: FeatureDict | None) -> nn.Module:
         if features is None or features == self.encoder.feature_dict:
@@ -81,41 +79,30 @@ class TrainedModel:
             self._widened = widened = features, module.to(next(self.module.parameters()).device)
         return widened[1]
 
-    def read_files_with(self, options: Mapping[str, Any]) -> None:
-        """Change how files are read, for one that is written otherwise than the training rows."""
-        settings = replace(self.encoder.settings, **options)
-        settings.check_encoding()
-        self.encoder.settings = settings
-        for field in self.encoder.fields:
-            for option, learned in (("decimal", "decimal"), ("time_format", "format")):
-                if options.get(option) and learned in field.state:
-                    field.state[learned] = options[option]
-            if "missing" in options:
-                field.encode(pa.array([], pa.string()))  # index its tokens while none is a marker
-                markers = [*field.settings.missing, *settings.missing]
-                field.settings = replace(field.settings, missing=markers)
-
 
 def load(
-    run: Path | str, model_class: type[nn.Module] | None = None, device: str = "cpu"
+    run: Path | str,
+    model_class: type[nn.Module] | None = None,
+    device: str = "cpu",
+    config_dir: Path | str | None = None,
 ) -> TrainedModel:
     """Open a finished run. No code in the folder, or named by it, is run.
 
-    The model's class is one of ctrbench's, one that ./conf/model names, or `model_class`.
+    The model's class is `model_class`, or one that a config names: a packaged one, or one in
+    ./conf or `config_dir`.
     """
     folder, where = RunFolder(Path(run).expanduser()), choose_device(device)
     if (status := folder.result["status"]) != "done":
         fix = "resume it first" if status == "interrupted" else "name one that is done"
         raise UserError(f"the run {folder.path} has the status {status!r}; {fix}")
     if model_class is None:
-        settings = known_model(folder.config, folder.path)
+        settings = known_model(folder.config, folder.path, [OWN, Path(config_dir or OWN)])
     else:
         saved = saved_model(folder.config, folder.path)
-        settings = model_settings(saved | {"_target_": target_of(model_class)}, set())
+        settings = model_settings(saved | {"_target_": target_of(model_class)})
     encoder = Encoder.load(folder.path)
     # First without memory, so that a damaged config cannot ask for more than the weights hold.
-    with torch.device("meta"):
-        size = sum(p.nbytes for p in build_model(settings, encoder.feature_dict).parameters())
+    size = sum(p.nbytes for p in parameter_shapes(settings, encoder.feature_dict).values())
     if folder.weights.is_file() and folder.weights.stat().st_size < size:
         raise UserError(f"{folder.weights} is cut short, or is not of the model in config.yaml")
     module = _built(settings, encoder.feature_dict)

@@ -1,22 +1,24 @@
 """How much of a file is new to the model."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
-from ctrbench.inference.stream import EncodedChunk
+import numpy as np
+
+from ctrbench.data.rows import Rows
 from ctrbench.report import text
 
 
-@dataclass
 class Unseen:
     """Per field, the rows whose value was rare or absent in the training rows."""
 
-    rows: int = 0
-    counts: Counter[str] = field(default_factory=Counter)
+    def __init__(self, fields: Iterable[str]) -> None:
+        self.rows, self.counts = 0, Counter(dict.fromkeys(fields, 0))
 
-    def add(self, chunk: EncodedChunk) -> None:
-        self.rows += len(chunk)
-        self.counts.update(chunk.unseen)
+    def add(self, rows: Rows) -> None:
+        self.rows += len(rows)
+        for name, unseen in zip(self.counts, rows.unseen.T, strict=True):
+            self.counts[name] += int(np.count_nonzero(unseen))
 
     def shares(self) -> dict[str, float]:
         return {name: count / self.rows for name, count in self.counts.items()}

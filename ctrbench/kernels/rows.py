@@ -71,6 +71,13 @@ class RowGradient:
         return cls(rows, torch.zeros_like(values).index_add_(0, leader, values), leader)
 
     @classmethod
+    def from_dense(cls, gradient: Tensor) -> "RowGradient":
+        """The rows of a whole table's gradient that are not zero."""
+        matrix = gradient.to_dense().reshape(len(gradient), -1)
+        rows = matrix.any(1).nonzero()[:, 0]
+        return cls(rows.int(), matrix[rows])
+
+    @classmethod
     def joined(cls, pieces: list["RowGradient"], table_rows: int) -> "RowGradient":
         if len(pieces) == 1:
             return pieces[0]

@@ -1,6 +1,6 @@
 """The one table class: a row of numbers for every value of every field.
 
-B rows of a batch, T tokens, F fields, W numbers in a table row.
+B rows of a batch, T id columns, F fields, W numbers in a table row.
 """
 
 from itertools import accumulate
@@ -99,7 +99,7 @@ class EmbeddingDict(nn.Module):
 
 
 class LinearTerm(EmbeddingDict):
-    """One weight per feature, from zero. Trainers can give it a rate and a decay of its own."""
+    """One weight per feature, from zero."""
 
     def __init__(self, feature_dict: FeatureDict) -> None:
         super().__init__(feature_dict, 1, init_std=0.0)

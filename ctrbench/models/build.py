@@ -1,40 +1,50 @@
 """From a model's settings to the module."""
 
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ctrbench.config.model import model_class
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
 
 
-def model_class(settings: Mapping[str, Any]) -> type[nn.Module]:
-    target = settings.get("_target_")
-    try:
-        found = pkgutil.resolve_name(str(target))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"model._target_ is {target}, which cannot be imported ({error}); "
-            "name a class of an installed package, or add its folder to PYTHONPATH"
-        ) from error
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise UserError(f"model._target_ is {target}; use a torch.nn.Module class")
-    return found
-
-
 def build_model(settings: Mapping[str, Any], feature_dict: FeatureDict) -> nn.Module:
-    """The model, with a `bias` of one number that shifts all its logits."""
+    """The model, returning (rows,) logits, with a `bias` that is added to them."""
     arguments = {key: value for key, value in settings.items() if key not in ("name", "_target_")}
     model = model_class(settings)(feature_dict, **arguments)
+    model.register_forward_hook(_one_logit_per_row)
     return model if isinstance(getattr(model, "bias", None), Tensor) else _WithBias(model)
+
+
+def parameter_shapes(settings: Mapping[str, Any], feature_dict: FeatureDict) -> dict[str, Tensor]:
+    """The model's parameters, as tensors that take no memory."""
+    try:
+        with torch.device("meta"):
+            return dict(build_model(settings, feature_dict).named_parameters())
+    except (RuntimeError, TypeError):  # the constructor reads the numbers in a tensor of its own
+        with torch.random.fork_rng([]):
+            return dict(build_model(settings, feature_dict).to("meta").named_parameters())
 
 
 @torch.no_grad()
 def shift_bias(model: Any, change: float) -> None:
     model.bias.add_(change)
+
+
+def _one_logit_per_row(model: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> Tensor:
+    rows = inputs[0].shape[0]
+    is_tensor = isinstance(output, Tensor)
+    # A bare `squeeze()` leaves one row's logit without any dimension.
+    if is_tensor and output.numel() == rows and output.shape[1:].numel() == 1:
+        return output if output.ndim == 1 else output.reshape(-1)
+    found = f"the shape {tuple(output.shape)}" if is_tensor else f"a {type(output).__name__}"
+    raise UserError(
+        f"{type(model).__name__}.forward returns {found} for {rows} rows; "
+        f"return one logit for each row, in the shape ({rows},)"
+    )
 
 
 class _WithBias(nn.Module):
@@ -43,4 +53,4 @@ class _WithBias(nn.Module):
         self.model, self.bias = model, nn.Parameter(torch.zeros(1))
 
     def forward(self, ids: Tensor, values: Tensor | None = None) -> Tensor:
-        return self.model(ids, values).reshape(-1) + self.bias
+        return self.model(ids, values) + self.bias

@@ -1,11 +1,12 @@
 """DCN (Wang et al., 2017, arXiv:1708.05123) and DCNv2 (Wang et al., 2020, arXiv:2008.13535)."""
 
-from collections.abc import Sequence
+from typing import Annotated
 
 from torch import Tensor, nn
 
 from ctrbench.features import FeatureDict
 from ctrbench.layers.cross import MatrixCross, VectorCross
+from ctrbench.models.arguments import BatchNorm, Dropout, EmbedDim, HiddenDims, InitStd
 from ctrbench.models.dnn import DNN
 
 
@@ -17,12 +18,12 @@ class DCN(DNN):
     def __init__(
         self,
         feature_dict: FeatureDict,
-        hidden_dim_list: Sequence[int],
-        embed_dim: int,
-        cross_depth: int = 3,
-        dropout: float = 0.0,
-        batch_norm: bool = False,
-        init_std: float = 0.01,
+        hidden_dim_list: HiddenDims,
+        embed_dim: EmbedDim,
+        cross_depth: Annotated[int, "The number of cross layers"] = 3,
+        dropout: Dropout = 0.0,
+        batch_norm: BatchNorm = False,
+        init_std: InitStd = 0.01,
     ) -> None:
         super().__init__(feature_dict, hidden_dim_list, embed_dim, dropout, batch_norm, init_std)
         self.cross = self.cross_class(len(feature_dict) * embed_dim, cross_depth)

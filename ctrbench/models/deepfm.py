@@ -1,13 +1,12 @@
 """DeepFM (Guo et al., 2017, arXiv:1703.04247)."""
 
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from ctrbench.features import FeatureDict
 from ctrbench.layers.embedding import EmbeddingDict
 from ctrbench.layers.mlp import DNNLayer
 from ctrbench.layers.pairs import pair_sum
+from ctrbench.models.arguments import BatchNorm, Dropout, EmbedDim, HiddenDims, InitStd
 from ctrbench.models.lr import LR
 
 
@@ -17,11 +16,11 @@ class DeepFM(LR):
     def __init__(
         self,
         feature_dict: FeatureDict,
-        hidden_dim_list: Sequence[int],
-        embed_dim: int,
-        dropout: float = 0.0,
-        batch_norm: bool = False,
-        init_std: float = 0.01,
+        hidden_dim_list: HiddenDims,
+        embed_dim: EmbedDim,
+        dropout: Dropout = 0.0,
+        batch_norm: BatchNorm = False,
+        init_std: InitStd = 0.01,
     ) -> None:
         super().__init__(feature_dict)
         self.embedding = EmbeddingDict(feature_dict, embed_dim, init_std)

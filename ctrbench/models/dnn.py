@@ -1,23 +1,22 @@
 """A plain network over the embeddings."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from ctrbench.features import FeatureDict
 from ctrbench.layers.embedding import EmbeddingDict
 from ctrbench.layers.mlp import DNNLayer
+from ctrbench.models.arguments import BatchNorm, Dropout, EmbedDim, HiddenDims, InitStd
 
 
 class DNN(nn.Module):
     def __init__(
         self,
         feature_dict: FeatureDict,
-        hidden_dim_list: Sequence[int],
-        embed_dim: int,
-        dropout: float = 0.0,
-        batch_norm: bool = False,
-        init_std: float = 0.01,
+        hidden_dim_list: HiddenDims,
+        embed_dim: EmbedDim,
+        dropout: Dropout = 0.0,
+        batch_norm: BatchNorm = False,
+        init_std: InitStd = 0.01,
     ) -> None:
         super().__init__()
         self.embedding = EmbeddingDict(feature_dict, embed_dim, init_std)

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from ctrbench.features import FeatureDict
 from ctrbench.layers.field_pairs import FieldAwarePairs
+from ctrbench.models.arguments import EmbedDim, InitStd
 from ctrbench.models.lr import LR
 
 
@@ -14,7 +15,9 @@ class FFM(LR):
     with each other, and does not normalise rows.
     """
 
-    def __init__(self, feature_dict: FeatureDict, embed_dim: int, init_std: float = 0.01) -> None:
+    def __init__(
+        self, feature_dict: FeatureDict, embed_dim: EmbedDim, init_std: InitStd = 0.01
+    ) -> None:
         super().__init__(feature_dict)
         self.pairs = FieldAwarePairs(feature_dict, embed_dim, init_std)
 

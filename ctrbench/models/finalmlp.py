@@ -1,6 +1,7 @@
 """FinalMLP (Mao et al., 2023, arXiv:2304.00902)."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from ctrbench.errors import require
 from ctrbench.features import FeatureDict
 from ctrbench.layers.embedding import EmbeddingDict
 from ctrbench.layers.mlp import DNNLayer
+from ctrbench.models.arguments import BatchNorm, Dropout, EmbedDim, HiddenDims, InitStd
 
 
 class FinalMLP(nn.Module):
@@ -20,14 +22,14 @@ class FinalMLP(nn.Module):
     def __init__(
         self,
         feature_dict: FeatureDict,
-        hidden_dim_list: Sequence[int],
-        second_dim_list: Sequence[int],
-        embed_dim: int,
-        heads: int = 1,
-        gate_dim: int = 64,
-        dropout: float = 0.0,
-        batch_norm: bool = False,
-        init_std: float = 0.01,
+        hidden_dim_list: HiddenDims,
+        second_dim_list: Annotated[Sequence[int], "The widths of FinalMLP's second DNN"],
+        embed_dim: EmbedDim,
+        heads: Annotated[int, "The bilinear form's parts; a divisor of both last widths"] = 10,
+        gate_dim: Annotated[int, "The hidden width of FinalMLP's gates"] = 64,
+        dropout: Dropout = 0.0,
+        batch_norm: BatchNorm = False,
+        init_std: InitStd = 0.01,
     ) -> None:
         super().__init__()
         width, streams = len(feature_dict) * embed_dim, (hidden_dim_list, second_dim_list)

@@ -1,6 +1,7 @@
 """xDeepFM (Lian et al., 2018, arXiv:1803.05170)."""
 
 from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
 from torch import Tensor, nn
 
@@ -8,25 +9,28 @@ from ctrbench.features import FeatureDict
 from ctrbench.layers.cin import CompressedInteractionNet
 from ctrbench.layers.embedding import EmbeddingDict, LinearTerm
 from ctrbench.layers.mlp import DNNLayer
+from ctrbench.models.arguments import BatchNorm, Dropout, EmbedDim, HiddenDims, InitStd
 
 
 class xDeepFM(nn.Module):
     """LR + CIN + DNN. Unlike the paper's code, the CIN has biases and is not split by default."""
 
+    shorthands: ClassVar = {"H_size_list": ("cin_depth", "cin_width")}
+
     def __init__(
         self,
         feature_dict: FeatureDict,
-        hidden_dim_list: Sequence[int],
-        H_size_list: Sequence[int],
-        embed_dim: int,
-        use_lr: bool = True,
-        use_dnn: bool = True,
-        dropout: float = 0.0,
-        batch_norm: bool = False,
-        cin_activation: str = "identity",
-        cin_split_half: bool = False,
-        cin_bias: bool = True,
-        init_std: float = 0.01,
+        hidden_dim_list: HiddenDims,
+        H_size_list: Annotated[Sequence[int], "The number of maps in each CIN layer"],
+        embed_dim: EmbedDim,
+        use_lr: Annotated[bool, "Whether xDeepFM has its linear term"] = True,
+        use_dnn: Annotated[bool, "Whether xDeepFM has its DNN"] = True,
+        dropout: Dropout = 0.0,
+        batch_norm: BatchNorm = False,
+        cin_activation: Annotated[str, "`identity`, `relu`, `tanh` or `sigmoid`"] = "identity",
+        cin_split_half: Annotated[bool, "Half of a layer's maps are output, half go on"] = False,
+        cin_bias: Annotated[bool, "Whether CIN layers have biases"] = True,
+        init_std: InitStd = 0.01,
     ) -> None:
         super().__init__()
         fields = len(feature_dict)

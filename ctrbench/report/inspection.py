@@ -1,16 +1,16 @@
 """What `ctrbench inspect` shows: the splits, the fields, memory, findings and the schema."""
 
 import re
-from dataclasses import asdict
 
 import numpy as np
 import yaml
 from rich.filesize import decimal
 
+from ctrbench.config.schema import DataSettings
+from ctrbench.config.text import escaped
 from ctrbench.data.dataset import Dataset
 from ctrbench.data.prepare.splitting import SPLITS
-from ctrbench.data.schema import DataSettings
-from ctrbench.data.settings import follow_size
+from ctrbench.data.settings import resolve
 from ctrbench.report.text import aligned, printable
 
 
@@ -34,10 +34,10 @@ def report(dataset: Dataset, model_bytes: dict[str, int]) -> str:
 def schema_yaml(dataset: Dataset) -> str:
     """The settings that differ from their defaults, as a data config."""
     # What merely follows the number of rows should go on doing so for a larger file.
-    plain, sized = DataSettings(), follow_size(DataSettings(), len(dataset.train))
+    plain, sized = DataSettings(), resolve(DataSettings(), len(dataset.train))
     chosen = {
         key: value
-        for key, value in asdict(dataset.settings).items()
+        for key, value in dataset.settings.plain().items()
         if key == "name" or value not in (getattr(plain, key), getattr(sized, key))
     }
     text = yaml.dump(chosen, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=96)
@@ -51,8 +51,7 @@ class _Dumper(yaml.SafeDumper):
         if isinstance(data, list):
             return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
         if isinstance(data, str) and not re.fullmatch(r"[^\W\d][\w./-]*|/[\w./-]*", data):
-            escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", data)
-            return self.represent_scalar("tag:yaml.org,2002:str", escaped, style="'")
+            return self.represent_scalar("tag:yaml.org,2002:str", escaped(data), style="'")
         return super().represent_data(data)
 
 
@@ -69,7 +68,7 @@ def _splits(dataset: Dataset) -> list[str]:
 def _fields(dataset: Dataset) -> list[str]:
     table = [["Field", "Role", "Distinct", "Ids", "Missing", "Unseen"]]
     for field in dataset.encoder.fields:
-        counts = [f"{field.state['distinct']:,}", f"{field.feature['vocab_size']:,}"]
+        counts = [f"{field.state['distinct']:,}", f"{field.vocab_size:,}"]
         shares = [f"{dataset.shares[field.name][key]:.1%}" for key in ("missing", "unseen")]
         table.append([field.name, field.kind, *counts, *shares])
     return aligned(table, left={0, 1})

@@ -1,6 +1,5 @@
 """The folder of a sweep: every planned job's settings, and the runs that have started."""
 
-import dataclasses
 import json
 import secrets
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ctrbench.comparison.variants import written
 from ctrbench.config.compose import Job
+from ctrbench.config.schema import Settings
 from ctrbench.errors import UserError
 from ctrbench.files import atomic, write_json
 from ctrbench.runs.folder import RunFolder
@@ -77,7 +77,7 @@ class SweepFolder:
         numbers = {_identity(job["settings"]): number for number, job in enumerate(self.jobs)}
         added = []
         for job in jobs:
-            settings = dataclasses.asdict(job.settings)
+            settings = job.settings.plain()
             added.append(numbers.setdefault(_identity(settings), len(self.jobs)))
             if added[-1] == len(self.jobs):
                 label = " ".join(f"{key}={written(job.overrides[key])}" for key in swept)
@@ -124,4 +124,5 @@ class SweepFolder:
 
 
 def _identity(settings: dict[str, Any]) -> str:
-    return json.dumps(settings, sort_keys=True)
+    """The same for a plan that was written before a setting existed."""
+    return json.dumps(Settings(**settings).plain(), sort_keys=True)

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ctrbench import experiment
-from ctrbench.config.model import allow_own_modules
-from ctrbench.config.schema import from_dict
+from ctrbench.config.schema import TrainerSettings
 from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 
@@ -38,15 +37,16 @@ def run_job(
     if run and result.get("refused"):  # it holds nothing but the refusal
         shutil.rmtree(run.path)
         run = None
-    settings = from_dict(job["settings"])
-    settings.trainer.threads = settings.trainer.threads or threads
-    settings.device = device or settings.device
-    allow_own_modules(settings.model)
+    settings = experiment.saved_settings(job["settings"])
+    settings = settings.replace(
+        trainer=TrainerSettings.filled(settings.trainer, threads=threads),
+        device=device or settings.device,
+    )
     home = Path(sweep.plan["cwd"])  # which the data's relative paths start from
     try:
         with chdir(home if home.is_dir() else "."):
             if run:  # it keeps its thread count, on which the order of its sums depends
-                experiment.resume(run, replace(from_dict(run.config), device=settings.device))
+                experiment.resume(run, settings.device)
             else:
                 experiment.run(
                     settings,

@@ -11,7 +11,7 @@ from hydra.core.plugins import Plugins
 from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 
-from ctrbench.config.source import escaped
+from ctrbench.config.text import escaped
 from ctrbench.sweep import progress
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED, Worker, run_job

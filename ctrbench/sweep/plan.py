@@ -13,8 +13,7 @@ from omegaconf import OmegaConf
 from ctrbench.config.compose import Configs, Job
 from ctrbench.config.overrides import choices, parse
 from ctrbench.config.schema import Settings
-from ctrbench.config.validation import UnknownSetting
-from ctrbench.errors import UserError
+from ctrbench.errors import UnknownSetting, UserError
 from ctrbench.sweep import ranges
 
 MAX_JOBS = 10_000

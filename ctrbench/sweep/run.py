@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 from ctrbench import experiment
 from ctrbench.comparison.statistics import METRICS
@@ -37,7 +38,7 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
     if sweep is None:
         sweep = SweepFolder.create(plan.outputs(), plan.typed_words)
     else:
-        _require_known_models(sweep)
+        _require_known_models(sweep, plan.configs.own)
         if not sweep.jobs and not adds_jobs:
             raise UserError(f"{sweep.path} ended before it had any job; run the sweep again")
     on_folder(sweep)
@@ -83,7 +84,7 @@ def _require_written_in_full(plan: Plan, sweep: SweepFolder) -> None:
         raise UserError(f"added jobs are written in full, as in: {text.printable(command)}")
 
 
-def _require_known_models(sweep: SweepFolder) -> None:
+def _require_known_models(sweep: SweepFolder, own: list[Path]) -> None:
     """The folder's settings are about to be run: the plan's, and those of the runs under way."""
     configs = {}
     for number, job in enumerate(sweep.jobs):
@@ -92,7 +93,7 @@ def _require_known_models(sweep: SweepFolder) -> None:
             for config in [job["settings"], *([run.config] if run else [])]:
                 configs[str(config.get("model"))] = config
     for config in configs.values():
-        require_known_model(config, sweep.path)
+        require_known_model(config, sweep.path, own)
 
 
 def _compare(sweep: SweepFolder) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import zeros
 from ctrbench.kernels.updates import average_rows
-from ctrbench.training.optimizer import Gradient, Optimizer
+from ctrbench.training.optimizer import Gradient, Optimizer, as_rows
 
 
 class Average:
@@ -31,7 +31,7 @@ class Average:
         self.as_of = {
             name: torch.zeros(len(part.weight), dtype=torch.int64, device=part.weight.device)
             for name, part in parts.items()
-            if part.table is not None
+            if part.is_sparse
         }
         self.dense = [name for name in self.weights if name not in self.as_of]
 
@@ -61,8 +61,8 @@ class Average:
             self._swap()
 
     def _catch_up(self, name: str, rows: Tensor, count: int) -> None:
-        weight = self.weights[name].detach()
-        average_rows(self.means[name], self.as_of[name], weight, rows, count, self.rate)
+        mean, weight = as_rows(self.means[name]), as_rows(self.weights[name])
+        average_rows(mean, self.as_of[name], weight, rows, count, self.rate)
 
     def _swap(self) -> None:
         for name, weight in self.weights.items():

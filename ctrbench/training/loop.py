@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import tqdm
 
-from ctrbench.data.rows import Split
+from ctrbench.config.schema import ResolvedSettings
+from ctrbench.data.rows import Rows
 from ctrbench.errors import Diverged
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import runs_kernels
@@ -24,9 +25,9 @@ from ctrbench.models.build import shift_bias
 from ctrbench.training import checkpoint, scoring
 from ctrbench.training.average import Average
 from ctrbench.training.devices import bf16, tf32
-from ctrbench.training.loader import Batch, Feed
+from ctrbench.training.loader import Loader
 from ctrbench.training.optimizer import Gradient, Optimizer, decayed
-from ctrbench.training.settings import OptimizerSettings, TrainerSettings
+from ctrbench.training.probe import Behaviour
 
 _LEAST_GAIN = 1e-6
 
@@ -47,33 +48,35 @@ class Progress:
 
 
 class Trainer:
-    """Fits a model, given resolved settings. `logit_offset` undoes negative sampling."""
-
     def __init__(
         self,
         model: nn.Module,
-        feed: Feed,
-        valid: Split,
-        optimizer: OptimizerSettings,
-        settings: TrainerSettings,
-        logit_offset: float = 0.0,
+        behaviour: Behaviour,
+        loader: Loader,
+        valid: Rows,
+        settings: ResolvedSettings,
     ) -> None:
-        self.model, self.feed, self.valid, self.logit_offset = model, feed, valid, logit_offset
-        self.settings: Any = settings
-        self.lr = optimizer.lr or 0.0
-        self.optimizer = Optimizer(model, optimizer)
-        self.average = Average(self.optimizer, (settings.average or 0) * feed.steps_per_epoch)
+        self.model, self.loader, self.valid = model, loader, valid
+        self.settings, self.lr = settings.trainer, settings.optimizer.lr
+        self.logit_offset = math.log(settings.data.negative_rate)  # undoes the sampling
+        self.optimizer = Optimizer(
+            model, settings.optimizer, behaviour.tables, behaviour.linear_tables
+        )
+        self.average = Average(self.optimizer, self.settings.average * loader.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.progress = Progress()
-        self._fused = hasattr(model, "backpropagate") and runs_kernels(next(model.parameters()))
+        # An inherited `backpropagate` would train the base class's function, not the model's.
+        self._fused = "backpropagate" in vars(type(model)) and runs_kernels(
+            next(model.parameters())
+        )
 
     def fit(self, on_evaluation: Callable[[], None] = lambda: None) -> None:
         """Train until the epochs or the patience run out, and leave the best weights in place."""
         progress, settings = self.progress, self.settings
-        last = settings.epochs * self.feed.steps_per_epoch
+        last = settings.epochs * self.loader.steps_per_epoch
         self._compile()
-        batches = self.feed.batches(progress.step)
-        hidden = True if self.feed.ranks.rank else None  # None: on a terminal only
+        batches = self.loader.batches(progress.step)
+        hidden = True if self.loader.ranks.rank else None  # None: on a terminal only
         with tqdm(unit="step", leave=False, disable=hidden, dynamic_ncols=True) as bar:
             while progress.step < last and progress.misses < settings.patience:
                 loss = self._train(islice(batches, self._steps_to_evaluation(bar)), bar)
@@ -86,22 +89,20 @@ class Trainer:
         shift_bias(self.model, self.logit_offset)
         self.logit_offset = 0.0
 
-    def step(self, batch: Batch) -> Tensor:
+    def step(self, batch: Rows) -> Tensor:
         """Take one step, and return this process's part of the loss."""
         loss = self._backpropagate(batch)
-        gradients = self.feed.ranks.summed(self.optimizer.take_gradients(), self.model)
+        gradients = self.loader.ranks.summed(self.optimizer.take_gradients(), self.model)
         self.progress.step += 1
         self.average.before_step(gradients, self.progress.step)
         self.optimizer.step(gradients, self.progress.step, self.progress.lr_scale)
         self.average.after_step()
         return loss
 
-    def logits(self, split: Split) -> np.ndarray:
+    def logits(self, split: Rows) -> np.ndarray:
         """The split's logits, each row scored by one process."""
-        own = self.feed.ranks.share(0, len(split))
-        values = None if split.values is None else split.values[own]
-        part = scoring.logits(self.model, split.ids[own], values)
-        return np.concatenate(self.feed.ranks.gathered(part)) + np.float32(self.logit_offset)
+        part = scoring.logits(self.model, split[self.loader.ranks.share(0, len(split))])
+        return np.concatenate(self.loader.ranks.gathered(part)) + np.float32(self.logit_offset)
 
     def save(self, path: Path) -> None:
         checkpoint.save(path, self._tensors(), asdict(self.progress))
@@ -114,12 +115,13 @@ class Trainer:
         owners |= {"optimizer": self.optimizer.state, "average": self.average.state}
         return {f"{owner}/{name}": t for owner, held in owners.items() for name, t in held.items()}
 
-    def _backpropagate(self, batch: Batch) -> Tensor:
+    def _backpropagate(self, batch: Rows) -> Tensor:
         model: Any = self.model
         if self._fused:
-            return _loss(model.backpropagate(*batch), batch)
+            logits = model.backpropagate(batch.ids, batch.values, batch.labels, batch.weights)
+            return _loss(logits, batch)
         with tf32(self.settings.precision == "tf32"):
-            with bf16(self.settings.precision == "bf16", self.feed.device):
+            with bf16(self.settings.precision == "bf16", self.loader.device):
                 logits = model(batch.ids, batch.values)
             loss = _loss(logits.float(), batch)
             loss.backward()
@@ -128,8 +130,7 @@ class Trainer:
     def _compile(self) -> None:
         """Load or compile the kernels before the timed loop, on a step that leaves no trace."""
         self.model.eval()
-        batch = next(self.feed.batches(0))
-        self._backpropagate(Batch._make(None if part is None else part[:2] for part in batch))
+        self._backpropagate(next(self.loader.batches(0))[:2])
         no_rows: dict[str, Gradient] = {
             name: RowGradient(gradient.rows[:0], gradient.values[:0])
             for name, gradient in self.optimizer.take_gradients().items()
@@ -141,7 +142,7 @@ class Trainer:
         self.model.train()
 
     def _steps_to_evaluation(self, bar: tqdm) -> int:
-        steps, parts = self.feed.steps_per_epoch, self.settings.evals_per_epoch
+        steps, parts = self.loader.steps_per_epoch, self.settings.evals_per_epoch
         epoch, done = divmod(self.progress.step, steps)
         bar.set_description(f"epoch {epoch + 1}", refresh=False)
         bar.reset(steps)
@@ -149,12 +150,12 @@ class Trainer:
         part = done * parts // steps + 1
         return -(-part * steps // parts) - done
 
-    def _train(self, batches: Iterator[Batch], bar: tqdm) -> float:
+    def _train(self, batches: Iterator[Rows], bar: tqdm) -> float:
         """Take the steps up to the next evaluation, and return their mean loss."""
-        progress, ranks = self.progress, self.feed.ranks
+        progress, ranks = self.progress, self.loader.ranks
         first, started, losses = progress.step, time.perf_counter(), []
         # Seeded anew here, so that a checkpoint need hold no generator's state.
-        seed = np.random.SeedSequence([self.feed.seed, first, ranks.rank]).generate_state(1)
+        seed = np.random.SeedSequence([self.loader.seed, first, ranks.rank]).generate_state(1)
         torch.manual_seed(int(seed[0]))
         for batch in batches:
             losses.append(self.step(batch))
@@ -171,7 +172,7 @@ class Trainer:
 
     def _evaluate(self, train_loss: float) -> None:
         progress, valid = self.progress, self.valid
-        epoch = round(progress.step / self.feed.steps_per_epoch, 3)
+        epoch = round(progress.step / self.loader.steps_per_epoch, 3)
         entry = {"epoch": epoch, "step": progress.step, "train_loss": train_loss}
         entry["lr"] = decayed(self.lr, progress.lr_scale)
         with self.average.applied(progress.step):
@@ -195,7 +196,7 @@ class Trainer:
         log.info(line, epoch, train_loss, found["auc"], found["logloss"], "  best" * improved)
 
 
-def _loss(logits: Tensor, batch: Batch) -> Tensor:
+def _loss(logits: Tensor, batch: Rows) -> Tensor:
     return binary_cross_entropy_with_logits(logits, batch.labels, batch.weights, reduction="sum")
 
 

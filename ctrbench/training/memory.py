@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 
+from ctrbench.config.schema import ResolvedSettings
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
-from ctrbench.layers.embedding import EmbeddingDict
-from ctrbench.models.build import build_model
-from ctrbench.training.settings import OptimizerSettings, TrainerSettings
+from ctrbench.models.build import parameter_shapes
+from ctrbench.training.probe import Behaviour
 
 _GB = 1e9
-_MOMENTS = {"sgd": 0, "adagrad": 1}  # per parameter; else Adam's two
+_MOMENTS = {"sgd": 0, "adagrad": 1, "adam": 2, "adamw": 2}  # numbers kept for each parameter
 
 
 class Needs(NamedTuple):
@@ -25,38 +25,23 @@ class Needs(NamedTuple):
     batch: int
 
 
-def needs(
-    model: Mapping[str, Any],
-    feature_dict: FeatureDict,
-    optimizer: OptimizerSettings,
-    trainer: TrainerSettings,
-) -> Needs:
-    with torch.device("meta"):
-        module = build_model(model, feature_dict)
-    tables = [m.weight for m in module.modules() if isinstance(m, EmbeddingDict)]
-    in_tables, weights = sum(t.nbytes for t in tables), sum(p.nbytes for p in module.parameters())
-    table_rule = optimizer.table_rule or optimizer.name.replace("auto", "adagrad")
-    state = (weights - in_tables) * (1 + _MOMENTS.get(optimizer.name, 2))
-    if optimizer.table_updates == "dense":
-        state += in_tables * (1 + _MOMENTS.get(table_rule, 2))
-    elif table_rule == "adagrad":
-        state += sum(4 * len(table) for table in tables)
-    else:
-        state += in_tables * _MOMENTS.get(table_rule, 2)
-    tokens = sum(feature.get("tokens", 1) for feature in feature_dict.values())
-    # Per row of a batch: its vectors and each layer's outputs, with their gradients.
-    floats = tokens * sum(table.shape[1] for table in tables) + sum(
-        model.get("hidden_dim_list", [])
-    )
-    floats += sum(model.get("H_size_list", [])) * model.get("embed_dim", 0)
-    batch = 8 * floats * (trainer.batch_size or 0)
+def needs(settings: ResolvedSettings, features: FeatureDict, model: Behaviour) -> Needs:
+    optimizer, trainer = settings.optimizer, settings.trainer
+    weights = state = 0
+    for name, weight in parameter_shapes(settings.model, features).items():
+        weights += weight.nbytes
+        if name not in model.tables:
+            state += weight.nbytes * (1 + _MOMENTS[optimizer.name])  # and its gradient
+            continue
+        if optimizer.table_updates == "dense":
+            state += weight.nbytes * (1 + _MOMENTS[optimizer.table_rule])
+        elif optimizer.table_rule == "adagrad":
+            state += weight.itemsize * len(weight)
+        else:
+            state += weight.nbytes * _MOMENTS[optimizer.table_rule]
+        state += 8 * len(weight) * bool(trainer.average)  # when each row was last averaged
+    batch = 2 * 4 * model.floats_per_row * trainer.batch_size  # with their gradients
     return Needs(weights, state, weights * (2 if trainer.average else 1), batch)
-
-
-def training_bytes(
-    model: Mapping[str, Any], feature_dict: FeatureDict, optimizer: OptimizerSettings
-) -> int:
-    return sum(needs(model, feature_dict, optimizer, TrainerSettings()))
 
 
 def check_fits(needed: Needs, limit_gb: float | None, device: torch.device) -> None:
@@ -73,6 +58,16 @@ def check_fits(needed: Needs, limit_gb: float | None, device: torch.device) -> N
             f"weights, {state} of optimizer state, {copies} for the best and averaged weights, "
             f"{batch} for a batch. Shrink it with a lower model.embed_dim or trainer.batch_size, "
             "a higher data.min_count, data.hash_buckets, optimizer=adagrad or trainer.average=0"
+        )
+
+
+def check_can_be_built(model: Mapping[str, Any], features: FeatureDict) -> None:
+    """The probe holds two copies of the model and their gradients, on the CPU."""
+    size = 4 * sum(weight.nbytes for weight in parameter_shapes(model, features).values())
+    if size > (room := psutil.virtual_memory().available):
+        raise UserError(
+            f"training needs over {_size(size)} whatever the vocabularies, and this machine has "
+            f"{_size(room)} available; use a lower model.embed_dim or smaller layers"
         )
 
 

@@ -1,6 +1,6 @@
 """One optimizer for a whole model: row-sparse steps on its tables, dense ones on the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from ctrbench.config.schema import ResolvedOptimizer
 from ctrbench.kernels import updates
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import zeros
-from ctrbench.layers.embedding import EmbeddingDict, LinearTerm
-from ctrbench.training.settings import OptimizerSettings
+from ctrbench.layers.embedding import EmbeddingDict
 
 _ROW_RULES = {"sgd": updates.SGD, "adagrad": updates.ADAGRAD}  # else Adam
 _LEAST_LR = 1e-6
@@ -29,7 +29,11 @@ class _Part:
     lr: float
     decay: float
     state: dict[str, Tensor]
-    table: EmbeddingDict | None  # where updates are sparse
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a step changes only the rows that its batch read."""
+        return "rows" in self.state
 
     @property
     def l2(self) -> float:
@@ -37,33 +41,40 @@ class _Part:
 
 
 class Optimizer:
-    """Takes resolved settings, and switches the model's tables to row gradients until `close`.
+    """Switches the model's tables to row gradients until `close`.
 
     It uses no class of `torch.optim`: they import torch's compiler, which takes as long as a
     small run.
     """
 
-    def __init__(self, model: nn.Module, settings: OptimizerSettings) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: ResolvedOptimizer,
+        tables: Collection[str],
+        linear_tables: Collection[str],
+    ) -> None:
         self.clip_norm = settings.clip_norm
-        tables = {id(m.weight): m for m in model.modules() if isinstance(m, EmbeddingDict)}
         self.parts = {
-            name: _part(weight, tables.get(id(weight)), settings)
+            name: _part(weight, settings, name in tables, name in linear_tables)
             for name, weight in model.named_parameters()
             if weight.requires_grad
         }
-        # Tables over the same fields look for a batch's distinct rows just once.
+        # Each EmbeddingDict leaves the gradients of the rows that it read in its weight's list.
+        self._row_gradients: dict[str, list[RowGradient]] = {name: [] for name in self.parts}
+        self._lookups = [m for m in model.modules() if isinstance(m, EmbeddingDict)]
+        sparse = {id(part.weight): name for name, part in self.parts.items() if part.is_sparse}
         finders: dict[bytes, Any] = {}
-        for table in tables.values():
+        for table in self._lookups:
+            if name := sparse.get(id(table.weight)):
+                table.row_gradients = self._row_gradients[name]
+            # Tables over the same fields look for a batch's distinct rows just once.
             layout = table.finder.starts.tobytes() + table.finder.sizes.tobytes()
             table.finder = finders.setdefault(layout, table.finder)
-        for part in self.parts.values():
-            if part.table is not None:
-                part.table.row_gradients = []
 
     def close(self) -> None:
-        for part in self.parts.values():
-            if part.table is not None:
-                part.table.row_gradients = None
+        for table in self._lookups:
+            table.row_gradients = None
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -74,14 +85,15 @@ class Optimizer:
         """Remove the backward pass's gradients from the model, and return them by name."""
         gradients: dict[str, Gradient] = {}
         for name, part in self.parts.items():
-            pieces = list(part.table.row_gradients or []) if part.table else []
-            if part.table and pieces:
-                part.table.row_gradients = []
+            pieces, dense = self._row_gradients[name], part.weight.grad
+            part.weight.grad = None
+            if dense is not None and part.is_sparse:  # a table that is read by other means
+                pieces.append(RowGradient.from_dense(dense))
+            elif dense is not None:
+                gradients[name] = dense.to_dense()
+            if pieces:
                 gradients[name] = RowGradient.joined(pieces, len(part.weight))
-            if (dense := part.weight.grad) is not None:
-                if part.table:
-                    raise TypeError(f"{name} was read directly; use optimizer.table_updates=dense")
-                gradients[name], part.weight.grad = dense, None
+                pieces.clear()
         return gradients
 
     @torch.no_grad()
@@ -97,7 +109,7 @@ class Optimizer:
             if isinstance(gradient, RowGradient):
                 l2, keep = (0.0, 1 - lr * decay) if part.rule == "adamw" else (decay, 1.0)
                 step = updates.Step(_ROW_RULES.get(part.rule, updates.ADAM), lr, l2, keep, count)
-                updates.update_rows(part.weight, part.state["rows"], gradient, step)
+                updates.update_rows(as_rows(part.weight), part.state["rows"], gradient, step)
             else:
                 groups.setdefault((part.rule, lr, decay), []).append((part, gradient))
         for (rule, lr, decay), members in groups.items():
@@ -108,23 +120,29 @@ def decayed(lr: float, scale: float) -> float:
     return max(lr * scale, min(lr, _LEAST_LR))
 
 
-def _part(weight: Tensor, table: EmbeddingDict | None, settings: Any) -> _Part:
+def as_rows(table: Tensor) -> Tensor:
+    """A table of any shape as the matrix that the row updates take."""
+    return table.detach().view(len(table), -1)
+
+
+def _part(weight: Tensor, settings: ResolvedOptimizer, is_table: bool, is_linear: bool) -> _Part:
     rule, lr, decay = settings.name, settings.lr, settings.weight_decay
-    if table is not None:
+    if is_table:
         rule, lr, decay = settings.table_rule, settings.table_lr, settings.table_decay
-    if isinstance(table, LinearTerm):
+    if is_linear:
         lr, decay = settings.linear_lr, settings.linear_decay
-    if table is not None and settings.table_updates == "sparse":
-        width = updates.state_width(_ROW_RULES.get(rule, updates.ADAM), weight.shape[1])
+    if is_table and settings.table_updates == "sparse":
+        width = updates.state_width(_ROW_RULES.get(rule, updates.ADAM), as_rows(weight).shape[1])
         state = {"rows": zeros(weight, len(weight), width)}
     else:
         names = {"sgd": [], "adagrad": ["squares"]}.get(rule, ["mean", "squares"])
-        table, state = None, {name: torch.zeros_like(weight) for name in names}
+        state = {name: torch.zeros_like(weight) for name in names}
     if rule == "adagrad":
-        state["rows" if table else "squares"].fill_(settings.initial_accumulator)
+        (squares,) = state.values()
+        squares.fill_(settings.initial_accumulator or 0)
     if "mean" in state:
         state["steps"] = torch.zeros((), device=weight.device)
-    return _Part(weight, rule, lr, decay, state, table)
+    return _Part(weight, rule, lr, decay, state)
 
 
 def _dense_step(rule: str, lr: float, decay: float, members: list[tuple[_Part, Tensor]]) -> None:
@@ -163,7 +181,7 @@ def _with_l2(part: _Part, gradient: Gradient) -> Tensor:
     """Add the penalty's gradient in place, since the published recipes clip it too."""
     if isinstance(gradient, Tensor):
         return gradient.add_(part.weight, alpha=part.l2) if part.l2 else gradient
-    weights = part.weight[gradient.rows]
+    weights = as_rows(part.weight)[gradient.rows]
     if gradient.leader is not None:
         weights *= (gradient.leader == torch.arange(len(weights), device=weights.device))[:, None]
     return gradient.values.add_(weights, alpha=part.l2)

@@ -1,87 +1,102 @@
 """From settings and data to a trainer that is ready for its first step."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
 
-from ctrbench.config.schema import Settings
+from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset
 from ctrbench.data.encode.encoder import Encoder
-from ctrbench.errors import UserError, require
+from ctrbench.errors import BadSetting, UserError
 from ctrbench.features import FeatureDict
 from ctrbench.metrics import metrics
-from ctrbench.models.build import build_model, shift_bias
+from ctrbench.models.build import build_model, parameter_shapes, shift_bias
 from ctrbench.runs.folder import RunFolder
 from ctrbench.training import defaults, devices, memory, tensorboard, warm_start
 from ctrbench.training.distributed import Ranks
-from ctrbench.training.loader import Feed
+from ctrbench.training.loader import Loader
 from ctrbench.training.loop import Trainer
+from ctrbench.training.probe import Behaviour, probe, shrunk, user_code
 
-_ANY_FIELDS: FeatureDict = {name: {"kind": "categorical", "vocab_size": 2} for name in "ab"}
+_ANY_FIELDS: FeatureDict = {n: {"kind": "categorical", "vocab_size": 2, "tokens": 1} for n in "ab"}
 
 
 def check_training(settings: Settings) -> None:
     """Refuse what is wrong with the model and its training, whatever the data."""
-    settings.optimizer.check()
-    settings.trainer.check()
-    require(0 <= settings.seed < 2**32, "seed", settings.seed, "0 or more, below 2³²")
     devices.check_precision(settings.trainer.precision, devices.choose_device(settings.device))
-    defaults.resolve(settings.model["name"], 1, 1, settings.optimizer, settings.trainer)
-    with torch.device("meta"):
-        build_model(settings.model, _ANY_FIELDS)
+    try:
+        parameter_shapes(settings.model, _ANY_FIELDS)
+    except Exception as error:  # any other may come from wanting the real fields, which come later
+        if isinstance(error, BadSetting) and error.key.removeprefix("model.") in settings.model:
+            raise
     if settings.trainer.tensorboard:
         tensorboard.check_installed()
     if settings.init_from is not None:
         parent = RunFolder(settings.init_from)
         if (status := parent.result["status"]) != "done":
             raise UserError(f"init_from needs a finished run, and {parent.path} is {status}")
-        warm_start.check_same_model(parent.config["model"], settings.model, parent.path)
+        warm_start.check_same_model(parent.config["model"], settings.plain()["model"], parent.path)
 
 
-def resolved(settings: Settings, dataset: Dataset) -> Settings:
+def resolved(settings: Settings, dataset: Dataset) -> ResolvedSettings:
     """The settings with nothing left to follow the data. Refuses a run that could not finish."""
-    optimizer, trainer = defaults.resolve(
-        settings.model["name"],
-        len(dataset.train),
-        len(dataset.encoder.feature_dict),
-        settings.optimizer,
-        settings.trainer,
-    )
-    trainer.threads = trainer.threads or torch.get_num_threads()
+    settings, model = _with_defaults(settings, dataset)
     valid = dataset.valid
-    if trainer.monitor == "group_auc":
+    if settings.trainer.monitor == "group_auc":
         found = metrics(valid.labels, np.zeros(len(valid)), valid.weights, valid.groups)
         if found.get("group_auc") is None:
             raise UserError(
                 "trainer.monitor is group_auc, but no validation group has both a click and a "
                 "non-click; set data.group, or monitor logloss"
             )
-    needs = memory.needs(settings.model, dataset.encoder.feature_dict, optimizer, trainer)
-    memory.check_fits(needs, trainer.memory_limit_gb, devices.choose_device(settings.device))
-    parent = settings.init_from and str(RunFolder(settings.init_from).path.resolve())
-    return replace(
-        settings, data=dataset.settings, optimizer=optimizer, trainer=trainer, init_from=parent
-    )
+    if dataset.logit_offset and not model.has_bias:
+        raise UserError(
+            "data.negative_rate is undone through the model's `bias`, which in this model is not "
+            "simply added to the logit; give that attribute another name"
+        )
+    needs = memory.needs(settings, dataset.encoder.feature_dict, model)
+    device = devices.choose_device(settings.device)
+    memory.check_fits(needs, settings.trainer.memory_limit_gb, device)
+    return settings
 
 
-def new_trainer(settings: Settings, dataset: Dataset, ranks: Ranks) -> Trainer:
-    """Takes resolved settings, and seeds torch."""
+def memory_needed(settings: Settings, dataset: Dataset) -> int:
+    settings, model = _with_defaults(settings, dataset)
+    return sum(memory.needs(settings, dataset.encoder.feature_dict, model))
+
+
+def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> Trainer:
+    """Seeds torch."""
     features, train = dataset.encoder.feature_dict, dataset.train
+    behaviour = _behaviour(settings, dataset)
     torch.manual_seed(settings.seed)
     model = build_model(settings.model, features)
-    if settings.init_from is None:
-        # From the base rate, the first steps need not be spent on finding it.
-        rate = float(np.average(train.labels, weights=train.weights))
-        shift_bias(model, math.log(rate / (1 - rate)))
-    else:
+    if settings.init_from is not None:
         parent = RunFolder(settings.init_from)
         known = Encoder.load(parent.path).feature_dict
         warm_start.copy_weights(model, settings.model, known, parent.weights)
         shift_bias(model, -dataset.logit_offset)
-    device, given = devices.choose_device(settings.device), settings.trainer
-    feed = Feed(train, given.batch_size or 1, settings.seed, device, ranks)
-    return Trainer(
-        model.to(device), feed, dataset.valid, settings.optimizer, given, dataset.logit_offset
-    )
+    elif behaviour.has_bias:
+        # From the base rate, the first steps need not be spent on finding it.
+        rate = float(np.average(train.labels, weights=train.weights))
+        shift_bias(model, math.log(rate / (1 - rate)))
+    device = devices.choose_device(settings.device)
+    loader = Loader(train, settings.trainer.batch_size, settings.seed, device, ranks)
+    return Trainer(model.to(device), behaviour, loader, dataset.valid, settings)
+
+
+def _with_defaults(settings: Settings, dataset: Dataset) -> tuple[ResolvedSettings, Behaviour]:
+    model = _behaviour(settings, dataset)
+    rows = len(dataset.train)
+    optimizer, trainer = defaults.resolve(model, rows, settings.optimizer, settings.trainer)
+    parent = settings.init_from and str(RunFolder(settings.init_from).path.resolve())
+    filled = {"data": dataset.settings, "optimizer": optimizer, "trainer": trainer}
+    return ResolvedSettings.filled(settings.replace(init_from=parent, **filled)), model
+
+
+def _behaviour(settings: Settings, dataset: Dataset) -> Behaviour:
+    features = dataset.encoder.feature_dict
+    with user_code(settings.model["name"]):
+        memory.check_can_be_built(settings.model, shrunk(features))
+        return probe(settings.model, features, has_values=dataset.train.values is not None)

@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,8 @@ from pyarrow import csv
 
 from benchmarks.bench import Bench
 from ctrbench.arrays import probabilities
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.dataset import prepare
-from ctrbench.data.schema import DataSettings
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.runs.folder import RunFolder
 
@@ -73,7 +72,7 @@ def encoded(bench: Bench, run: RunFolder) -> Path:
     settings = DataSettings(**run.config["data"])
     if settings.numeric:
         buckets = {"numeric_encoding": "log_squared", "numeric_bins": None, "exact_numbers": False}
-        settings = replace(settings, **buckets)
+        settings = settings.replace(**buckets)
 
     def write(path: Path) -> None:
         dataset = prepare(settings)

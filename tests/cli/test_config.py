@@ -1,4 +1,3 @@
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -62,7 +61,7 @@ def packaged():
 def test_every_packaged_config_is_well_typed(packaged, group):
     assert packaged.options(group)
     for name in packaged.options(group):
-        settings = dataclasses.asdict(packaged.job([f"{group}={name}"]).settings)
+        settings = packaged.job([f"{group}={name}"]).settings.plain()
         assert settings[group].get("name", name) == name
 
 
@@ -192,7 +191,7 @@ def test_a_broken_own_config_is_explained(refusal, text, message):
 def test_another_projects_config_is_named_and_a_copy_of_ours_wins(settings, refusal, text):
     write("conf/config.yaml", text)
     assert "config.yaml replaces ctrbench's own" in refusal("model=ffm")
-    write("conf/config.yaml", (PACKAGED / "config.yaml").read_text().replace("seed: 1", "seed: 7"))
+    write("conf/config.yaml", (PACKAGED / "config.yaml").read_text() + "seed: 7")
     assert settings()["seed"] == 7
 
 
@@ -212,3 +211,48 @@ def test_own_model_is_typed_from_its_constructor(settings, refusal, monkeypatch)
     assert "use one of a, b" in refusal("model=mine", "model.width=4", "model.mode=c")
     assert settings("model=wider", "model.embed_dim=3")["model"]["embed_dim"] == 3
     assert "did you mean model.embed_dim?" in refusal("model=wider", "model.embed_dims=3")
+
+
+def test_paths_take_interpolations_and_column_names_do_not(settings, refusal, monkeypatch):
+    monkeypatch.setenv("LOGS", "/logs/${x}")
+    write("conf/data/mine.yaml", "name: mine\npath: ${oc.env:LOGS}/a.csv\nlabel: ${oc.env:LOGS}")
+    data = settings(
+        "data=mine",
+        "data.valid_path=${oc.env:UNSET,/else}/${data.name}.csv",
+        "data.test_path=${hydra:runtime.cwd}/${b}.csv",
+        "data.min_count=${oc.env:UNSET,3}",
+    )["data"]
+    assert (data["path"], data["label"]) == ("/logs/${x}/a.csv", "${oc.env:LOGS}")
+    assert (data["valid_path"], data["test_path"]) == ("/else/mine.csv", "./${b}.csv")
+    assert data["min_count"] == 3
+    assert "data.path: Environment variable 'UNSET' not found" in refusal(
+        "data.path=${oc.env:UNSET}"
+    )
+
+
+def test_a_tilde_drops_a_configs_value(settings, refusal):
+    found = settings("experiment=bars_ffm_frappe_x1", "~trainer.patience", "~seed", "~data.time")
+    assert (found["trainer"]["patience"], found["seed"], found["data"]["time"]) == (None, 1, None)
+    assert settings("~model.dropout")["model"]["dropout"] == 0
+    assert "check its spelling" in refusal("~trainer.patiense")
+
+
+def test_another_folder_and_primary_config_can_be_named(settings, refusal):
+    write("conf/config.yaml", "db: another project's")
+    write("mine/data/shop.yaml", "name: shop\nlabel: 007")
+    write("mine/on_ours.yaml", "defaults: [config, {override model: ffm}, _self_]\nseed: 4")
+    write("mine/alone.yaml", "defaults: [{data: shop}, _self_]\ndata: {positive: no}")
+    assert settings("--config-path", "mine", "data=shop")["data"]["label"] == "007"
+    found = settings("-cp", "mine", "--config-name", "on_ours", "optimizer=sgd")
+    assert (found["model"]["name"], found["seed"], found["optimizer"]["name"]) == ("ffm", 4, "sgd")
+    found = settings("--config-dir", "mine", "-cn", "alone.yaml", "model=lr")
+    assert (found["model"]["name"], found["data"]["positive"]) == ("lr", "no")
+    assert "names no model" in refusal("-cd", "mine", "-cn", "alone")
+    assert "no absent.yaml in mine" in refusal("-cd", "mine", "-cn", "absent")
+    assert "elsewhere is not a folder" in refusal("--config-dir", "elsewhere")
+
+
+def test_a_runs_own_config_repeats_it(command, quick):
+    first = command("model=fm", *quick, "outputs=first")
+    again = command("--config-dir", *Path("first").iterdir(), "--config-name", "config")
+    assert first.out.splitlines()[:5] == again.out.splitlines()[:5]

@@ -25,6 +25,8 @@ class Fickle(nn.Module):
         self.linear, self.mood, self.scale = LR(feature_dict), mood, scale
 
     def forward(self, ids, values=None):
+        if len(ids) < 10:  # it passes the trial runs that come before training
+            return self.linear(ids, values)
         if self.mood == "raises" and not Path("mended").exists():
             raise ZeroDivisionError("out of sorts")
         if self.mood == "stops" and not Path("mended").exists():
@@ -290,7 +292,12 @@ def test_the_seed_and_the_scores_decide_the_draws_and_resuming_does_not(command,
 
 
 def test_the_winner_is_the_best_by_the_monitor_among_all_trials_in_the_folder(command, fickle):
-    words = [*fickle, "trainer.monitor=auc-logloss"]
+    words = [
+        *fickle,
+        "trainer.monitor=auc-logloss",
+        "optimizer=adam",
+        "optimizer.table_rule=adagrad",
+    ]
     tuned(command, "-m", *words, "model.scale=choice(0.125)", trials=1)
     tuned(command, "resume", sweep_folder(), *words, "model.scale=choice(0.75)", trials=1)
     result = tuned(command, "resume", sweep_folder(), *words, "model.scale=choice(0.25)", trials=1)

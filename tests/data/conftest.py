@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from ctrbench.config import PACKAGED
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.dataset import prepare
-from ctrbench.data.schema import DataSettings
 
 
 @pytest.fixture
@@ -68,11 +68,11 @@ def save(tmp_path):
 def load(save):
     """Prepare a path, or content that `save` takes."""
 
-    def prepared(source, grow=None, **settings):
+    def prepared(source, parent=None, **settings):
         path = save(source) if isinstance(source, pd.DataFrame | str | bytes) else source
         paths = {key: str(value) for key, value in settings.items() if key.endswith("_path")}
         return prepare(
-            DataSettings(**{"path": str(path), "label": "click"} | settings | paths), grow
+            DataSettings(**{"path": str(path), "label": "click"} | settings | paths), parent
         )
 
     return prepared

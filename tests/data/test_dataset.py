@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from ctrbench.data import chunks
+from ctrbench.config.schema import DataSettings
+from ctrbench.data import training_rows
 from ctrbench.data.dataset import from_frame, prepare
 from ctrbench.data.prepare import leaks, splitting
 from ctrbench.data.prepare.splitting import TEST, TRAIN, VALID
 from ctrbench.data.read import delimited
-from ctrbench.data.schema import DataSettings
-from ctrbench.data.settings import follow_size
+from ctrbench.data.settings import resolve
 from ctrbench.data.synthetic import write_criteo
 from ctrbench.errors import UserError
 from ctrbench.features import UNKNOWN
@@ -141,7 +141,7 @@ def test_cut_cells_stay_on_record_after_the_first_run(clicks, load):
 
 def test_memory_grows_by_far_less_than_the_encoded_rows(config, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 18)
-    monkeypatch.setattr(chunks, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 1000)
     monkeypatch.setattr(leaks, "_ROWS_PER_CLASS", 100)
     monkeypatch.setattr(pa, "cpu_count", lambda: 1)  # each thread holds a chunk
     write_criteo(path := tmp_path / "day.txt", 5000)
@@ -170,14 +170,14 @@ def test_a_frame_gives_the_files_dataset_without_a_cache(clicks, load, save, cac
 def test_streamed_rows_equal_the_test_split_in_any_column_order(clicks, load, save):
     later = clicks[200:].assign(note=" 007")
     data = load(clicks[:200], test_path=save(later), weight="slot")
-    (chunk,) = encoded_chunks(data.encoder, save(later), labelled=True)
+    ((_, chunk, _),) = encoded_chunks(data.encoder, save(later), labelled=True)
     for array in ("ids", "values", "labels", "weights"):
         np.testing.assert_array_equal(getattr(chunk, array), getattr(data.test, array))
 
     unlabelled = save(later.drop(columns=["click", "slot"]).iloc[:, ::-1])
-    (chunk,) = encoded_chunks(data.encoder, unlabelled, labelled=False, keep=["note"])
+    ((raw, chunk, _),) = encoded_chunks(data.encoder, unlabelled, labelled=False)
     np.testing.assert_array_equal(chunk.ids, data.test.ids)
-    assert chunk.kept["note"].to_pylist() == [" 007"] * 100
+    assert raw["note"].to_pylist() == [" 007"] * 100
     with pytest.raises(UserError, match="has no column 'click'"):
         list(encoded_chunks(data.encoder, unlabelled, labelled=True))
     with pytest.raises(UserError, match="has no column 'price'"):
@@ -186,22 +186,24 @@ def test_streamed_rows_equal_the_test_split_in_any_column_order(clicks, load, sa
 
 def test_streaming_counts_unseen_values_and_keeps_rows_of_empty_cells(clicks, load, save):
     encoder = load(clicks[["click", "site", "slot"]]).encoder
-    (chunk,) = encoded_chunks(encoder, save("site,slot\nnews,1\nz,1\ny,1\n,\n"), labelled=False)
-    assert chunk.unseen == {"site": 2, "slot": 0}
+    ((_, chunk, _),) = encoded_chunks(
+        encoder, save("site,slot\nnews,1\nz,1\ny,1\n,\n"), labelled=False
+    )
+    assert chunk.unseen.sum(0).tolist() == [2, 0]
     assert len(chunk) == 4
     assert chunk.ids[1].tolist() == chunk.ids[2].tolist()
 
 
 def test_large_criteo_is_39_plain_tokens_and_its_test_file_needs_no_label(config, save, tmp_path):
     write_criteo(path := tmp_path / "train.txt", 2000)
-    data = prepare(follow_size(config("criteo", path=path), 800_000))
+    data = prepare(resolve(config("criteo", path=path), 800_000))
     assert (data.train.ids.shape, data.train.values) == ((1600, 39), None)
     assert 0.2 < data.train.labels.mean() < 0.3
     unlabelled = save("".join(line[2:] for line in path.read_text().splitlines(keepends=True)))
     (with_labels,), (without,) = (
         encoded_chunks(data.encoder, p, False) for p in (path, unlabelled)
     )
-    np.testing.assert_array_equal(with_labels.ids, without.ids)
+    np.testing.assert_array_equal(with_labels[1].ids, without[1].ids)
 
 
 def test_criteo_falls_back_to_the_synthetic_sample_only_with_no_path(config, tmp_path, monkeypatch):

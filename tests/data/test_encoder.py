@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ctrbench import Encoder, UserError
 from ctrbench.data.cells import keys
 from ctrbench.data.columns.numbers import numbers
-from ctrbench.data.encode.categorical import MISSING
+from ctrbench.data.encode.field import MISSING
 from ctrbench.features import UNKNOWN
 
 
@@ -227,7 +227,7 @@ def test_columns_of_other_logs_get_a_fitting_role(name, cells, role):
         ({"min_count": 0}, "data.min_count is 0; use 1 or more"),
         ({"negative_rate": 0}, "data.negative_rate is 0"),
         ({"numeric_encoding": "linear", "numeric_bins": 4}, "has no effect"),
-        ({"encoding": "klingon"}, "data.encoding is klingon"),
+        ({"encoding": "klingon"}, "data.encoding is 'klingon'"),
     ],
 )
 def test_wrong_settings_are_refused(options, message, clicks):
@@ -328,7 +328,7 @@ def test_growing_keeps_known_ids_and_appends_new_tokens(clicks, load):
     first = load(clicks)
     before = first.encoder.transform(clicks)
     day_two = clicks.replace({"site": {"news": "games"}}).assign(price=clicks.price * 50)
-    second = load(day_two, grow=first.encoder)
+    second = load(day_two, parent=first.encoder)
 
     ids, values = second.encoder.transform(clicks)
     known = before[0] != UNKNOWN
@@ -339,4 +339,4 @@ def test_growing_keeps_known_ids_and_appends_new_tokens(clicks, load):
     np.testing.assert_equal(first.encoder.transform(clicks), before)
     for conflict in ({"hash_buckets": 5}, {"categorical": ["price"]}, {"ignore": ["site"]}):
         with pytest.raises(UserError, match="the earlier run has"):
-            load(day_two, grow=first.encoder, **conflict)
+            load(day_two, parent=first.encoder, **conflict)

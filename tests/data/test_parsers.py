@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctrbench import Encoder, UserError
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.columns.numbers import numbers
 from ctrbench.data.columns.times import seconds, time_part
 from ctrbench.data.read.files import read_chunks
-from ctrbench.data.schema import DataSettings
 
 PIECES = [*"0179.,-+e%$€()/: T^|;[]'\"\0\n٣²", "000", "inf", "NA", "2024-01-02", "Jan", "9" * 20]
 JUNK = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)

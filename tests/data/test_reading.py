@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from ctrbench.data.chunks import MAX_COLUMNS, MAX_LINE_BYTES
 from ctrbench.data.prepare import cache
 from ctrbench.data.read import delimited, libffm
-from ctrbench.data.schema import MAX_COLUMNS, MAX_LINE_BYTES
 from ctrbench.errors import UserError
 
 

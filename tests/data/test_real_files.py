@@ -49,9 +49,9 @@ def test_ambiguous_files_name_their_setting(name, file, setting, count, config, 
 )
 def test_unlabelled_files_stream(name, train, file, count, config, real_data):
     encoder = prepare(config(name, path=real_data / name / train)).encoder
-    (chunk,) = encoded_chunks(encoder, real_data / name / "as_found" / file, labelled=False)
+    ((_, chunk, _),) = encoded_chunks(encoder, real_data / name / "as_found" / file, labelled=False)
     assert len(chunk) == count
-    assert sum(chunk.unseen.values()) < 0.3 * count * len(chunk.unseen)
+    assert chunk.unseen.mean() < 0.3
 
 
 def test_adult_needs_only_its_names_and_its_positive_label(config, real_data):

@@ -71,3 +71,17 @@ def test_bad_settings_are_refused_in_fit(xy, options, message):
 def test_three_classes_are_refused(xy):
     with pytest.raises(UserError, match="two classes"):
         CTRClassifier().fit(xy[0], np.arange(3000) % 3)
+
+
+def test_another_projects_conf_folder_changes_nothing(clicks, tmp_path, monkeypatch):
+    def scores():
+        rows = clicks[["site", "ad"]]
+        return CTRClassifier("ffm", epochs=1).fit(rows, clicks.click).decision_function(rows)
+
+    monkeypatch.chdir(tmp_path)
+    alone = scores()
+    theirs = {"config": "db: x", "model/ffm": "layers: 3", "trainer/default": "batch_size: 7"}
+    for name, text in theirs.items():
+        (file := tmp_path / "conf" / f"{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    assert (scores() == alone).all()

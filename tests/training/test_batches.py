@@ -5,16 +5,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrbench.data.rows import Split
-from ctrbench.training import shuffle
+from ctrbench.data.rows import Rows
+from ctrbench.training import loader
 from ctrbench.training.distributed import Ranks
-from ctrbench.training.loader import Feed
+from ctrbench.training.loader import Loader
 
 
 def feed(rows, batch_size, ranks=None, weights=None):
     ids = np.arange(1, rows + 1, dtype=np.int32)[:, None].repeat(3, 1)
-    split = Split(ids, None, np.zeros(rows, np.uint8), weights)
-    return Feed(split, batch_size, 1, torch.device("cpu"), ranks or Ranks())
+    split = Rows(ids, None, np.zeros(rows, np.uint8), weights)
+    return Loader(split, batch_size, 1, torch.device("cpu"), ranks or Ranks())
 
 
 def rows_of(source, first, count):
@@ -23,7 +23,7 @@ def rows_of(source, first, count):
 
 @given(st.integers(1, 700), st.integers(1, 90), st.integers(0, 30))
 def test_each_epoch_reads_every_row_once_from_wherever_it_starts(monkeypatch, rows, size, first):
-    monkeypatch.setattr(shuffle, "_WINDOW_ROWS", 200)
+    monkeypatch.setattr(loader, "_WINDOW_ROWS", 200)
     source = feed(rows, size)
     steps = source.steps_per_epoch
     unbroken = rows_of(source, 0, first + 2 * steps)
@@ -34,7 +34,7 @@ def test_each_epoch_reads_every_row_once_from_wherever_it_starts(monkeypatch, ro
 
 
 def test_a_batch_spans_a_file_that_is_many_windows_long():
-    first = next(shuffle.shuffled_windows(5_000_000, 1024, seed=1, epoch=0))[:1024]
+    first = next(loader.shuffled_windows(5_000_000, 1024, seed=1, epoch=0))[:1024]
     assert np.bincount(first // 500_000, minlength=10).min() > 60
 
 

@@ -10,10 +10,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from ctrbench import UserError, experiment, load
 from ctrbench.data.dataset import prepare
+from ctrbench.data.rows import Rows
 from ctrbench.runs.folder import RunFolder
 from ctrbench.training import devices, memory, scoring, setup
 from ctrbench.training.distributed import Ranks
-from ctrbench.training.settings import OptimizerSettings, TrainerSettings
+from ctrbench.training.probe import probe
 
 
 def only_run(parent="outputs"):
@@ -74,10 +75,11 @@ def test_bf16_is_refused_where_it_would_be_emulated(monkeypatch):
         devices.check_precision("bf16", torch.device("cpu"))
 
 
-def test_an_ffm_too_large_for_the_limit_is_refused_before_allocation():
+def test_an_ffm_too_large_for_the_limit_is_refused_before_allocation(settings_for):
     fields = {f"f{f}": {"vocab_size": 6446 + 9 * (f == 0)} for f in range(86)}
-    model = {"name": "ffm", "_target_": "ctrbench.FFM", "embed_dim": 50}
-    needs = memory.needs(model, fields, OptimizerSettings("adam"), TrainerSettings())
+    words = "model.embed_dim=50", "optimizer=adam", "trainer.average=0"
+    settings = setup.resolved(settings_for(*words, model="ffm"), prepare(settings_for().data))
+    needs = memory.needs(settings, fields, probe(settings.model, fields, has_values=False))
     with pytest.raises(UserError, match=r"9\.4 GB of weights, 18\.9 GB of optimizer.*embed_dim"):
         memory.check_fits(needs, 8, torch.device("cpu"))
 
@@ -115,12 +117,12 @@ def test_a_warm_start_scores_as_its_parent_until_the_first_step(settings_for, tm
     today = pd.read_csv(first.data.path).sample(frac=1, random_state=0)
     today.loc[today.index[:300], "ad"] = "new"
     today.to_csv(tmp_path / "today.csv", index=False)
-    settings = settings_for(f"init_from={parent.path}", model=model)
-    settings.data.path = str(tmp_path / "today.csv")
+    words = f"init_from={parent.path}", f"data.path={tmp_path / 'today.csv'}"
+    settings = settings_for(*words, model=model)
 
     dataset = prepare(settings.data, load(parent.path).encoder)
     trainer = setup.new_trainer(setup.resolved(settings, dataset), dataset, Ranks())
-    logits = scoring.logits(trainer.model, *dataset.encoder.transform(today))
+    logits = scoring.logits(trainer.model, Rows(*dataset.encoder.transform(today)))
     np.testing.assert_allclose(
         1 / (1 + np.exp(-logits)), load(parent.path).predict(today), atol=1e-6
     )

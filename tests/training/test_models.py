@@ -6,6 +6,7 @@ import torch
 
 from ctrbench import experiment
 from ctrbench.config.compose import Configs
+from ctrbench.config.model import model_class, setting_names
 from ctrbench.data.dataset import prepare
 from ctrbench.kernels.runtime import torch_operations
 from ctrbench.models.build import build_model, shift_bias
@@ -35,8 +36,7 @@ OTHER_VALUES = {
 MODEL_SETTINGS = [
     (model, key)
     for model in MODELS
-    for key in CONFIGS.tree([f"model={model}"])["model"]
-    if key not in ("name", "_target_")
+    for key in setting_names(model_class(CONFIGS.tree([f"model={model}"])["model"]))
 ]
 
 
@@ -48,7 +48,7 @@ def scores(settings_for):
         )
         dataset = prepare(settings.data)
         fitted = experiment.train(settings, dataset)
-        return scoring.logits(fitted, dataset.test.ids, dataset.test.values)
+        return scoring.logits(fitted, dataset.test)
 
     return trained
 
@@ -57,15 +57,15 @@ def scores(settings_for):
 def test_the_contract(trainer_for, settings_for, tmp_path, model):
     norm = ["model.batch_norm=true"] if (model, "batch_norm") in MODEL_SETTINGS else []
     trainer = trainer_for(*norm, model=model)
-    assert len(trainer.feed.split) % trainer.feed.batch_size == 1  # a last batch of one row
+    assert len(trainer.loader.rows) % trainer.loader.batch_size == 1  # a last batch of one row
     trainer.fit()
-    ids, values = trainer.valid.ids, trainer.valid.values
-    logits = scoring.logits(trainer.model, ids, values)
-    assert logits.shape == (len(ids),) and np.isfinite(logits).all()
-    alone = scoring.logits(trainer.model, ids[:1], values[:1])
+    rows = trainer.valid
+    logits = scoring.logits(trainer.model, rows)
+    assert logits.shape == (len(rows),) and np.isfinite(logits).all()
+    alone = scoring.logits(trainer.model, rows[:1])
     np.testing.assert_allclose(alone, logits[:1], atol=1e-5)
     with torch_operations():
-        np.testing.assert_allclose(scoring.logits(trainer.model, ids, values), logits, atol=1e-5)
+        np.testing.assert_allclose(scoring.logits(trainer.model, rows), logits, atol=1e-5)
 
     checkpoint.save(tmp_path / "weights", trainer.model.state_dict())
     loaded = build_model(
@@ -73,7 +73,7 @@ def test_the_contract(trainer_for, settings_for, tmp_path, model):
     )
     checkpoint.load_into(loaded.state_dict(), tmp_path / "weights")
     shift_bias(loaded, 2.0)
-    np.testing.assert_allclose(scoring.logits(loaded, ids, values), logits + 2, atol=1e-5)
+    np.testing.assert_allclose(scoring.logits(loaded, rows), logits + 2, atol=1e-5)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -1,15 +1,16 @@
 import copy
 import math
 from contextlib import nullcontext
+from typing import get_args
 
 import pytest
 import torch
 
 from ctrbench import FFM
+from ctrbench.config.schema import ResolvedOptimizer, Rule
 from ctrbench.kernels.runtime import torch_operations
 from ctrbench.training.average import Average
 from ctrbench.training.optimizer import Optimizer
-from ctrbench.training.settings import RULES, OptimizerSettings
 
 FEATURES = {name: {"kind": "categorical", "vocab_size": 12} for name in "abc"}
 LR, DECAY, START = 0.05, 0.1, 0.3
@@ -25,9 +26,9 @@ def model(request):
 def optimizer_for(model, rule, **more):
     shared = {"lr": LR, "table_lr": LR, "weight_decay": DECAY, "table_decay": DECAY}
     shared |= {"linear_lr": LR, "linear_decay": DECAY}
-    return Optimizer(
-        model, OptimizerSettings(rule, table_rule=rule, initial_accumulator=START, **shared, **more)
-    )
+    start = {"initial_accumulator": START} if rule == "adagrad" else {}
+    settings = ResolvedOptimizer(name=rule, table_rule=rule, **start, **shared | more)
+    return Optimizer(model, settings, ["table.weight", "pairs.table.weight"], ["table.weight"])
 
 
 def batches(count=6):
@@ -54,7 +55,7 @@ def documented_step(rule, w, g, state, t):
 
 
 @pytest.mark.parametrize("clip", [0.0, 1e9], ids=["plain", "never clipped"])
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", get_args(Rule))
 def test_sparse_updates_follow_the_documented_rules(model, rule, clip):
     twin, states = copy.deepcopy(model), {}
     optimizer = optimizer_for(model, rule, clip_norm=clip)
@@ -73,7 +74,7 @@ def test_sparse_updates_follow_the_documented_rules(model, rule, clip):
             torch.testing.assert_close(model.get_parameter(name).detach(), expected)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", get_args(Rule))
 def test_dense_updates_equal_torch_optim(model, rule):
     twin = copy.deepcopy(model)
     kinds = {"adam": "Adam", "adamw": "AdamW", "adagrad": "Adagrad", "sgd": "SGD"}

@@ -73,7 +73,7 @@ def test_a_process_stopped_at_a_random_moment_resumes(command, log, stop):
 
 def test_changed_data_is_refused(settings_for, tmp_path):
     settings = settings_for(model="lr")
-    settings.data.path = str(shutil.copy(settings.data.path, tmp_path))
+    settings = settings_for(f"data.path={shutil.copy(settings.data.path, tmp_path)}")
     folder = interrupted(settings, tmp_path / "run", 10)
     path = Path(settings.data.path)
     path.write_text(path.read_text().replace("s1,", "s2,", 1))

@@ -1,17 +1,18 @@
 import math
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 
 from ctrbench import experiment
+from ctrbench.config.schema import Rule
 from ctrbench.errors import Diverged
 from ctrbench.kernels.runtime import torch_operations
 from ctrbench.metrics import metrics
 from ctrbench.runs.folder import RunFolder
 from ctrbench.training import loop
 from ctrbench.training.loop import Trainer
-from ctrbench.training.settings import RULES
 
 
 def weights(model):
@@ -19,7 +20,7 @@ def weights(model):
 
 
 @pytest.mark.parametrize("updates", ["sparse", "dense"])
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", get_args(Rule))
 @pytest.mark.parametrize("model", ["xdeepfm", "ffm"])
 def test_every_optimizer_learns_with_both_models(trainer_for, model, rule, updates):
     words = f"optimizer={rule}", f"optimizer.table_updates={updates}", "trainer.batch_size=32"
@@ -95,7 +96,7 @@ def test_a_nan_stops_the_run_at_its_step(settings_for, tmp_path, monkeypatch, mo
 def test_saturated_logits_give_finite_gradients(trainer_for):
     trainer = trainer_for(model="ffm")
     torch.nn.init.constant_(trainer.model.bias, -100)
-    assert 10 < trainer.step(next(trainer.feed.batches(0))) < 100
+    assert 10 < trainer.step(next(trainer.loader.batches(0))) < 100
     assert all(weight.isfinite().all() for weight in trainer.model.parameters())
 
 
@@ -112,7 +113,7 @@ def test_bf16_stays_close_to_float32(trainer_for):
     )
     before = {name: weight.clone() for name, weight in exact.model.state_dict().items()}
     for trainer in (exact, rounded):
-        trainer.step(next(trainer.feed.batches(0)))
+        trainer.step(next(trainer.loader.batches(0)))
     for name, start in before.items():
         ours, theirs = (trainer.model.state_dict()[name] - start for trainer in (exact, rounded))
         assert (ours - theirs).norm() <= 0.1 * ours.norm() + 1e-7, name  # bf16 has 8 bits

@@ -1,4 +1,3 @@
 name: ffm
 _target_: ctrbench.models.ffm.FFM
 embed_dim: 4
-init_std: 0.01

@@ -1,4 +1,3 @@
 name: fm
 _target_: ctrbench.models.fm.FM
 embed_dim: 10
-init_std: 0.01

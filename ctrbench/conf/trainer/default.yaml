@@ -1,2 +1,1 @@
-# Unset values follow the model and the data's size; docs/settings.md lists them all.
-monitor: logloss
+# Every setting keeps its default; docs/settings.md lists them.

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctrbench.config.schema import ROLES, DataSettings, ResolvedData
 from ctrbench.data.cells import BadCell, as_text, is_list, keys, matches, shown, trimmed
-from ctrbench.data.chunks import UNNAMED, TrainingRows, find_column
+from ctrbench.data.chunks import UNNAMED, find_column
 from ctrbench.data.columns.numbers import decimal_mark, numbers, present, unreadable
 from ctrbench.data.columns.times import looks_like_times
-from ctrbench.data.schema import ROLES, DataSettings, label_as_feature, two_roles
-from ctrbench.data.threads import in_parallel
+from ctrbench.data.threads import threaded_map
+from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import UserError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_]|user|item|movie)id)$|[a-z]I[dD]$")
@@ -37,16 +37,21 @@ def named_roles(settings: DataSettings, names: Collection[str], origin: str) -> 
     for role in ROLES:
         for column in map(find, getattr(settings, role)):
             if column in labels:
-                raise label_as_feature(column, role)
+                raise UserError(
+                    f"{column!r} is the label, so it cannot be a feature; "
+                    f"take it out of data.{role}"
+                )
             if roles.setdefault(column, role) not in (role, "ignore"):
-                raise two_roles(column, roles[column], role)
+                raise UserError(
+                    f"{column!r} is in both data.{roles[column]} and data.{role}; keep it in one"
+                )
     for setting in ("weight", "group", "time"):
         if (name := getattr(settings, setting)) and find(name) in labels:
             raise UserError(f"data.{setting} is the label, {name!r}; name another column")
     return roles | dict.fromkeys(labels, "label")
 
 
-def settle_roles(settings: DataSettings, rows: TrainingRows) -> tuple[DataSettings, dict[str, str]]:
+def settle_roles(settings: ResolvedData, rows: TrainingRows) -> tuple[ResolvedData, dict[str, str]]:
     """Settings that list every role in file order, and why each dropped column was dropped."""
     sample = rows.sample
     roles = named_roles(settings, rows.names, sample.origin)
@@ -65,7 +70,7 @@ def settle_roles(settings: DataSettings, rows: TrainingRows) -> tuple[DataSettin
         # Held-out rows lie beyond every training time, so only its cycles can be learned.
         return "orders the rows" if name == time and role != "timestamp" else role
 
-    guesses = dict(zip(unnamed, in_parallel(guess, unnamed), strict=True))
+    guesses = dict(zip(unnamed, threaded_map(guess, unnamed), strict=True))
     dropped = {name: reason for name, reason in guesses.items() if reason not in ROLES}
     roles |= guesses | dict.fromkeys(dropped, "ignore")
     lists = {role: [n for n in rows.names if roles.get(n) == role] for role in (*ROLES, "ignore")}
@@ -74,13 +79,13 @@ def settle_roles(settings: DataSettings, rows: TrainingRows) -> tuple[DataSettin
             f"{sample.origin} has no column to learn from: each is the label, left out, constant "
             "or a row id; name one in data.categorical or data.numeric"
         )
-    return replace(settings, **lists), dropped  # type: ignore[arg-type]
+    return settings.replace(**lists), dropped
 
 
 def _is_constant(name: str, rows: TrainingRows, settings: DataSettings) -> bool:
     """Decided on all training rows, since a rare flag can be constant in a sample."""
     seen: set[int] = set()
-    for chunk, mask in rows:
+    for chunk, mask, _ in rows.chunks:
         if len(found := keys(as_text(chunk[name]), settings.missing)[mask]):
             seen |= {found.min(), found.max()}
         if len(seen) > 1:

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.cells import BadCell, as_text, keys, shown
 from ctrbench.data.chunks import Chunk
 from ctrbench.data.columns.numbers import numbers
-from ctrbench.data.schema import DataSettings
 
 _CLICK = {"1", "+1", "true", "yes"}
 _NO_CLICK = {"0", "-1", "false", "no"}

@@ -1,31 +1,22 @@
-"""Fields of tokens: how one column's cells become ids, and what that learns from training rows."""
+"""Fields of tokens: each value that is frequent in the training rows gets an id."""
 
 import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from ctrbench.config.schema import ResolvedData
 from ctrbench.data.cells import as_text, keys, take
-from ctrbench.data.chunks import TrainingRows
-from ctrbench.data.columns.times import guess_format, seconds, time_part
+from ctrbench.data.encode.field import Field
 from ctrbench.data.encode.keytable import KeyTable
-from ctrbench.data.schema import DataSettings
+from ctrbench.data.rows import Rows
+from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import UserError
-from ctrbench.features import UNKNOWN, Feature
-
-MISSING = 1
-"""The id of an empty cell, unless `merge_missing` makes it UNKNOWN."""
-
-
-class Encoded(NamedTuple):
-    ids: np.ndarray  # (tokens, rows), so that each token's ids are contiguous
-    values: np.ndarray | None
-    unseen: np.ndarray  # which rows have a value without a token of its own
-    missing: np.ndarray
+from ctrbench.features import UNKNOWN
 
 
 class Tokens(NamedTuple):
@@ -34,46 +25,29 @@ class Tokens(NamedTuple):
     rows: np.ndarray | slice = slice(None)  # the row of each token
 
 
-@dataclass
-class Field:
-    """One token per cell. The other kinds of field change how cells give tokens."""
+class CategoricalField(Field):
+    """One token per cell. Its subclasses change how cells give tokens."""
 
-    kind: ClassVar[str] = "categorical"
+    saved_as = kind = "categorical"
 
-    name: str
-    column: str
-    settings: DataSettings
-    state: dict[str, Any] = field(default_factory=dict)  # what was learned, fit for JSON
-    vocabulary: pa.StringArray | None = None  # in order of id
-
-    @property
-    def missing_id(self) -> int:
-        return UNKNOWN if self.settings.merge_missing else MISSING
+    @classmethod
+    def requested(cls, settings: ResolvedData, columns: Sequence[str]) -> Iterator[Self]:
+        return (cls(column, column, settings) for column in getattr(settings, cls.saved_as))
 
     @property
     def first_token_id(self) -> int:
         return self.missing_id + 1
 
     @property
-    def width(self) -> int:
-        return 1
-
-    @property
-    def has_values(self) -> bool:
-        return False
-
-    @property
-    def feature(self) -> Feature:
-        size = self.first_token_id + len(self.vocabulary or ())
-        return {"kind": self.kind, "vocab_size": size, "tokens": self.width}
+    def vocab_size(self) -> int:
+        return self.first_token_id + len(self.vocabulary or ())
 
     def fit(self, rows: TrainingRows) -> None:
-        """Learn from the rows. A field that has learned before only appends tokens."""
         counts, frequent = KeyTable(), []
-        for chunk, mask in rows:
+        for chunk, mask, _ in rows.chunks:
             if mask.any():
                 tokens = chunk.read(self.column, self.tokens)
-                reached = counts.add(tokens.keys, mask[tokens.rows], self.settings.min_count or 1)
+                reached = counts.add(tokens.keys, mask[tokens.rows], self.settings.min_count)
                 frequent.append(take(tokens.text, reached))
         new = pa.concat_arrays(frequent)
         new_keys = self.keys(new)
@@ -87,14 +61,19 @@ class Field:
             del self._ids
         self.state |= {"distinct": len(counts), "checksum": _checksum(self.keys(self.vocabulary))}
 
-    def encode(self, array: pa.Array) -> Encoded:
-        ids, missing = self.look_up(self.tokens(array))
+    def encode_cells(self, cells: pa.Array) -> Rows:
+        ids, missing = self.look_up(self.tokens(cells))
         unseen = (ids == UNKNOWN) & ~missing
         ids += missing * np.int32(self.missing_id)
-        return Encoded(ids[None], None, unseen, missing)
+        return Rows(ids[:, None], unseen=unseen, missing=missing)
 
-    def tokens(self, array: pa.Array) -> Tokens:
-        text = as_text(array)
+    def read_with(self, options: Mapping[str, Any]) -> None:
+        if markers := options.get("missing"):
+            _ = self._ids  # built while none of the tokens is a marker
+            self.settings = self.settings.replace(missing=[*self.settings.missing, *markers])
+
+    def tokens(self, cells: pa.Array) -> Tokens:
+        text = as_text(cells)
         return Tokens(text, self.keys(text))
 
     def keys(self, text: pa.StringArray) -> np.ndarray:
@@ -126,31 +105,14 @@ def _checksum(found: np.ndarray) -> int:
     return zlib.crc32(found.data)
 
 
-class DerivedField(Field):
+class DerivedField(CategoricalField):
     """A few tokens computed from the cells. Markers and hashing are for the cells themselves."""
 
-    def derive(self, array: pa.Array) -> np.ndarray:
+    def derive(self, cells: pa.Array) -> np.ndarray:
         raise NotImplementedError
 
-    def tokens(self, array: pa.Array) -> Tokens:
-        return super().tokens(pa.array(self.derive(array)))
+    def tokens(self, cells: pa.Array) -> Tokens:
+        return super().tokens(pa.array(self.derive(cells)))
 
     def keys(self, text: pa.StringArray) -> np.ndarray:
         return keys(text)
-
-
-class TimeField(DerivedField):
-    """The hour, weekday or weekend of a time; `state["part"]` says which."""
-
-    kind = "time"
-
-    def fit(self, rows: TrainingRows) -> None:
-        if "format" not in self.state:
-            self.state["format"] = self.settings.time_format or rows.sample.read(
-                self.column, lambda array: guess_format(array, self.settings.missing)
-            )
-        super().fit(rows)
-
-    def derive(self, array: pa.Array) -> np.ndarray:
-        moments = seconds(array, self.state["format"], self.settings.missing)
-        return time_part(moments, self.state["part"])

@@ -1,29 +1,26 @@
 """The one way from raw rows to a model's input, for training and for scoring alike."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy, deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+import safetensors.numpy
+from safetensors import SafetensorError
 
-from ctrbench.data.chunks import Chunk, TrainingRows, frame_chunks
+from ctrbench.config.schema import DataSettings, ResolvedData
+from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.columns.roles import settle_roles
-from ctrbench.data.encode.categorical import Field, TimeField
-from ctrbench.data.encode.multi import MultiField
-from ctrbench.data.encode.numeric import (
-    BucketField,
-    InterpolatedField,
-    LinearField,
-    LogSquaredField,
-)
-from ctrbench.data.growth import inherit
-from ctrbench.data.schema import DataSettings
-from ctrbench.data.settings import follow_size
-from ctrbench.data.threads import in_parallel
+from ctrbench.data.encode import multi, numeric, timestamp  # noqa: F401  (kinds of field)
+from ctrbench.data.encode.field import FIELD_TYPES, Field
+from ctrbench.data.rows import Rows
+from ctrbench.data.settings import inherit, resolve
+from ctrbench.data.threads import threaded_map
+from ctrbench.data.training_rows import TrainingChunk, TrainingRows
 from ctrbench.errors import UserError
 from ctrbench.features import Feature
 from ctrbench.files import atomic, write_json
@@ -32,22 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-_FIELD_TYPES: dict[str, type[Field]] = {
-    "categorical": Field,
-    "multi": MultiField,
-    "timestamp": TimeField,
-    "interpolated": InterpolatedField,
-    "buckets": BucketField,
-    "log_squared": LogSquaredField,
-    "linear": LinearField,
-}
-
-
-class EncodedRows(NamedTuple):
-    ids: np.ndarray  # (rows, tokens) int32
-    values: np.ndarray | None  # (rows, tokens) float32
-    unseen: dict[str, np.ndarray]  # per field, which rows have a value without a token
-    missing: dict[str, np.ndarray]
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, SafetensorError)
 
 
 class Encoder:
@@ -56,10 +38,10 @@ class Encoder:
     Options are those of `DataSettings`: `Encoder(label="click", numeric=["price"]).fit(frame)`.
     """
 
+    settings: ResolvedData  # once it is fitted: the given ones, with every role and size filled in
+
     def __init__(self, settings: DataSettings | None = None, **options: Any) -> None:
-        self._given = replace(settings or DataSettings(), **options)
-        self._given.check_encoding()
-        self.settings = self._given  # after fitting, with every role and size filled in
+        self._given = (settings or DataSettings()).replace(**options)
         self.dropped: dict[str, str] = {}  # the columns that inference left out, and why
         self._fields: list[Field] = []
 
@@ -76,69 +58,65 @@ class Encoder:
     @property
     def columns(self) -> list[str]:
         """The raw columns that `transform` needs."""
-        return list(dict.fromkeys(field.column for field in self.fields))
+        return list(dict.fromkeys(column for field in self.fields for column in field.columns))
 
     def fit(self, frame: "pd.DataFrame") -> Self:
-        chunks = list(frame_chunks(frame))
-        return self.fit_rows(TrainingRows(chunks, [np.ones(c.rows, bool) for c in chunks]))
+        return self.fit_rows(TrainingRows(list(frame_chunks(frame))))
 
-    def fit_rows(self, rows: TrainingRows, grow: "Encoder | None" = None) -> Self:
-        """With `grow`, its tokens keep their ids and new ones are appended to their field."""
+    def fit_rows(self, rows: TrainingRows, parent: "Encoder | None" = None) -> Self:
+        """With a `parent`, its tokens keep their ids and new ones are appended to their field."""
         if not len(rows):
             raise UserError("there are no training rows to learn from")
-        if grow is None:
-            settings, self.dropped = settle_roles(follow_size(self._given, len(rows)), rows)
-            fields = _new_fields(settings, rows.names)
+        if parent is None:
+            settings, self.dropped = settle_roles(resolve(self._given, len(rows)), rows)
+            kinds = FIELD_TYPES.values()
+            fields = [field for kind in kinds for field in kind.requested(settings, rows.names)]
+            places = {column: place for place, column in enumerate(rows.names)}
+            fields.sort(key=lambda field: places[field.column])
         else:
-            settings = follow_size(inherit(self._given, grow.settings), len(rows))
-            fields = [replace(f, settings=settings, state=deepcopy(f.state)) for f in grow.fields]
-        for _ in in_parallel(lambda field: field.fit(rows), fields, ahead=len(fields)):
-            pass
+            settings = resolve(inherit(self._given, parent.settings), len(rows))
+            fields = [replace(f, settings=settings, state=deepcopy(f.state)) for f in parent.fields]
+        list(threaded_map(lambda field: field.fit(rows), fields, ahead=len(fields)))
         self.settings, self._fields = settings, fields
         return self
 
     def transform(self, frame: "pd.DataFrame") -> tuple[np.ndarray, np.ndarray | None]:
         """`ids` and `values`, as models take them."""
-        chunks = list(frame_chunks(frame))
-        parts = list((in_parallel if len(chunks) > 1 else map)(self.encode, chunks))
-        ids = np.concatenate([part.ids for part in parts])
-        if all(part.values is None for part in parts):
-            return ids, None
-        values = [np.ones(p.ids.shape, np.float32) if p.values is None else p.values for p in parts]
-        return ids, np.concatenate(values)
+        rows = self.encode_all(list(frame_chunks(frame)))
+        return rows.ids, rows.values
+
+    def encode(self, chunk: Chunk) -> Rows:
+        return Rows.side_by_side([field.encode(chunk) for field in self.fields])
+
+    def encode_all(self, chunks: list[Chunk]) -> Rows:
+        if len(chunks) == 1:
+            return self.encode(chunks[0])
+        return Rows.stacked(list(threaded_map(self.encode, chunks)))
+
+    def encode_training(self, rows: TrainingChunk) -> Rows:
+        return Rows.side_by_side([field.encode_training(rows) for field in self.fields])
 
     def with_room(self, chunks: Iterable[Chunk]) -> Self:
-        """A copy whose multi-valued fields have enough token columns for these rows too."""
+        """A copy whose fields have enough id columns for these rows too."""
         roomy = copy(self)
-        if any(isinstance(field, MultiField) for field in self.fields):
-            for chunk in chunks:
-                roomy._fields = [
-                    f.with_room(chunk) if isinstance(f, MultiField) else f for f in roomy.fields
-                ]
+        for chunk in chunks:
+            roomy._fields = [field.with_room(chunk) for field in roomy.fields]
         return roomy
 
-    def encode(self, chunk: Chunk) -> EncodedRows:
-        parts = {field.name: chunk.read(field.column, field.encode) for field in self.fields}
-        values = None
-        if any(part.values is not None for part in parts.values()):
-            blocks = [np.ones_like(p.ids) if p.values is None else p.values for p in parts.values()]
-            values = _by_row(blocks, np.float32)
-        return EncodedRows(
-            _by_row([part.ids for part in parts.values()], np.int32),
-            values,
-            {name: part.unseen for name, part in parts.items()},
-            {name: part.missing for name, part in parts.items()},
-        )
+    def read_with(self, options: Mapping[str, Any]) -> None:
+        """Take other reading settings, for a file that is written otherwise than in training."""
+        self.settings = self.settings.replace(**options)
+        for field in self.fields:
+            field.read_with({key: getattr(self.settings, key) for key in options})
 
     def describe(self) -> dict[str, Any]:
-        """All but the vocabularies, as plain values."""
-        names = {field_type: name for name, field_type in _FIELD_TYPES.items()}
+        """All but the vocabularies and arrays, as plain values."""
         return {
             "format": FORMAT,
-            "settings": asdict(replace(self.settings, path=None, valid_path=None, test_path=None)),
+            "settings": self.settings.replace(path=None, valid_path=None, test_path=None).plain(),
             "dropped": self.dropped,
             "fields": [
-                {"type": names[type(f)], "name": f.name, "column": f.column, "state": f.state}
+                {"type": f.saved_as, "name": f.name, "column": f.column, "state": f.state}
                 for f in self.fields
             ],
         }
@@ -153,6 +131,10 @@ class Encoder:
         ):
             for field in self.fields:  # one batch each
                 file.write(pa.record_batch([field.vocabulary or pa.nulls(0, pa.string())], schema))
+        arrays = {f"{at}/{n}": a for at, f in enumerate(self.fields) for n, a in f.arrays.items()}
+        if arrays:
+            with atomic(folder / "arrays.safetensors") as draft:
+                draft.write_bytes(safetensors.numpy.save(arrays))
         write_json(folder / "encoder.json", self.describe())
         write_json(folder / "feature_dict.json", self.feature_dict)
 
@@ -164,44 +146,23 @@ class Encoder:
             saved = json.loads((folder / "encoder.json").read_bytes())
             if saved["format"] > FORMAT:
                 raise UserError(f"{folder} was written by a newer ctrbench; upgrade to open it")
-            encoder = cls(DataSettings(**saved["settings"]))
-            encoder.dropped = saved["dropped"]
+            encoder = cls(settings := ResolvedData(**saved["settings"]))
+            encoder.settings, encoder.dropped = settings, saved["dropped"]
             file = pa.ipc.open_file(pa.memory_map(str(folder / "vocabularies.arrow")))
             encoder._fields = [
-                _FIELD_TYPES[f["type"]](
-                    f["name"], f["column"], encoder.settings, f["state"], file.get_batch(at)[0]
+                FIELD_TYPES[f["type"]](
+                    f["name"], f["column"], settings, f["state"], file.get_batch(at)[0]
                 )
                 for at, f in enumerate(saved["fields"])
             ]
+            if (stored := folder / "arrays.safetensors").exists():
+                for key, array in safetensors.numpy.load_file(stored).items():
+                    at, _, name = key.partition("/")
+                    encoder._fields[int(at)].arrays[name] = array
             if encoder.feature_dict != json.loads((folder / "feature_dict.json").read_bytes()):
                 raise ValueError("feature_dict.json does not match the vocabularies")
         except UserError:
             raise
-        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
+        except _DAMAGE as error:
             raise UserError(f"the encoder in {folder} is missing or damaged ({error})") from None
         return encoder
-
-
-def _new_fields(settings: DataSettings, columns: list[str]) -> list[Field]:
-    """In the order of the file's columns."""
-    number_field = _FIELD_TYPES[settings.numeric_encoding or ""]
-    fields: list[Field] = []
-    for column in columns:
-        if column in settings.categorical:
-            fields.append(Field(column, column, settings))
-        elif column in settings.multi:
-            fields.append(MultiField(column, column, settings))
-        elif column in settings.numeric or column in settings.integer:
-            state = {"integer": column in settings.integer}
-            fields.append(number_field(column, column, settings, state))
-        elif column in settings.timestamp:
-            for part in dict.fromkeys(settings.time_parts):
-                name = f"{column}_{part}"
-                while name in columns:
-                    name += "_"
-                fields.append(TimeField(name, column, settings, {"part": part}))
-    return fields
-
-
-def _by_row(blocks: list[np.ndarray], dtype: type[np.generic]) -> np.ndarray:
-    return np.ascontiguousarray(np.concatenate(blocks, dtype=dtype, casting="same_kind").T)

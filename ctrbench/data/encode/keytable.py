@@ -6,6 +6,8 @@ Arrow's own tables are rebuilt by every call, which a vocabulary of millions can
 import numpy as np
 from numba import njit
 
+from ctrbench.jit import compiled
+
 _NONE = np.uint64(0)  # compared with a plain 0, a uint64 would first become a float
 
 
@@ -49,7 +51,7 @@ def _find(slots: np.ndarray, key: np.uint64) -> np.uint64:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add(
     slots: np.ndarray,
     keys: np.ndarray,
@@ -69,7 +71,7 @@ def _add(
     return new, count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _move(slots: np.ndarray, larger: np.ndarray) -> None:
     for old in range(len(slots)):
         if slots[old, 0] != _NONE:
@@ -77,7 +79,7 @@ def _move(slots: np.ndarray, larger: np.ndarray) -> None:
             larger[slot, 0], larger[slot, 1] = slots[old, 0], slots[old, 1]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _get(slots: np.ndarray, keys: np.ndarray, numbers: np.ndarray) -> None:
     for place, key in enumerate(keys):
         numbers[place] = slots[_find(slots, key), 1]

@@ -8,19 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctrbench.config.schema import MAX_CELL_VALUES
 from ctrbench.data.cells import LIST_SEPARATOR, BadCell, as_text, is_list, list_items, matches
-from ctrbench.data.chunks import Chunk, TrainingRows
-from ctrbench.data.encode.categorical import Encoded, Field, Tokens
-from ctrbench.data.schema import MAX_CELL_VALUES
+from ctrbench.data.chunks import Chunk
+from ctrbench.data.encode.categorical import CategoricalField, Tokens
+from ctrbench.data.rows import Rows
+from ctrbench.data.training_rows import TrainingRows
 from ctrbench.features import UNKNOWN
 
 log = logging.getLogger(__name__)
 
 
-class MultiField(Field):
-    """As many token columns as the longest cell needs. Padding has value 0."""
+class MultiField(CategoricalField):
+    """As many id columns as the longest cell needs. Padding has value 0."""
 
-    kind = "multi"
+    saved_as = kind = "multi"
     _has_warned = False
 
     @property
@@ -37,7 +39,7 @@ class MultiField(Field):
             self.state |= {"separator": separator, "width": 1, "valued": False}
         longest = 1
         # Held-out rows give no token, but they get room, so that none of their cells is cut.
-        for chunk in rows.chunks:
+        for chunk, *_ in rows.chunks:
             tokens, values = chunk.read(self.column, self._items)
             longest = max(longest, _longest(tokens))
             self.state["valued"] |= values is not None and bool((values != 1).any())
@@ -46,7 +48,6 @@ class MultiField(Field):
         super().fit(rows)
 
     def with_room(self, chunk: Chunk) -> Self:
-        """This field, or a wider copy where a cell is longer than any that it was fitted on."""
         width = min(_longest(chunk.read(self.column, self.tokens)), self.settings.max_values)
         if width <= self.width:
             return self
@@ -54,13 +55,13 @@ class MultiField(Field):
         wider.state = self.state | {"width": width}
         return wider
 
-    def tokens(self, array: pa.Array) -> Tokens:
-        return self._items(array)[0]
+    def tokens(self, cells: pa.Array) -> Tokens:
+        return self._items(cells)[0]
 
-    def encode(self, array: pa.Array) -> Encoded:
-        tokens, given = self._items(array)
+    def encode_cells(self, cells: pa.Array) -> Rows:
+        tokens, given = self._items(cells)
         found, rows = self.look_up(tokens)[0], np.asarray(tokens.rows)
-        lengths = np.bincount(rows, minlength=len(array))
+        lengths = np.bincount(rows, minlength=len(cells))
         counted = np.minimum(lengths, self.width)
         slots = np.arange(len(rows)) - (np.cumsum(lengths) - counted)[rows]
         kept = slots >= 0
@@ -73,25 +74,25 @@ class MultiField(Field):
         if given is None:
             given = 1 / counted[rows] if self.settings.pooling == "mean" else np.ones(len(rows))
 
-        ids = np.zeros((self.width, len(array)), np.int32)
+        ids = np.zeros((self.width, len(cells)), np.int32)
         values = np.zeros(ids.shape, np.float32)
         ids[0], values[0] = self.missing_id, 1
         ids[slots[kept], rows[kept]] = found[kept]
         values[slots[kept], rows[kept]] = given[kept]
-        unseen = np.bincount(rows[found == UNKNOWN], minlength=len(array)) > 0
+        unseen = np.bincount(rows[found == UNKNOWN], minlength=len(cells)) > 0
         needed = self.has_values or (values != 1).any()
-        return Encoded(ids, values if needed else None, unseen, lengths == 0)
+        return Rows(ids.T, values.T if needed else None, unseen=unseen, missing=lengths == 0)
 
-    def _items(self, array: pa.Array) -> tuple[Tokens, np.ndarray | None]:
+    def _items(self, cells: pa.Array) -> tuple[Tokens, np.ndarray | None]:
         """The tokens that are not missing, and their values if the cells give any."""
-        if is_list(array):
-            lengths, text, values = list_items(array)
+        if is_list(cells):
+            lengths, text, values = list_items(cells)
         else:
-            lengths, text, values = list_items(_split(as_text(array), self.state["separator"]))
+            lengths, text, values = list_items(_split(as_text(cells), self.state["separator"]))
         if lengths.max(initial=0) > MAX_CELL_VALUES:
             problem = f"holds {lengths.max():,} values; the limit is {MAX_CELL_VALUES:,} a cell"
             raise BadCell(lengths.argmax(), problem)
-        rows, found = np.repeat(np.arange(len(array)), lengths), self.keys(text)
+        rows, found = np.repeat(np.arange(len(cells)), lengths), self.keys(text)
         if values is not None and (bad := ~(np.abs(values) <= 1e30)).any():
             problem = f"gives a token the value {values[bad.argmax()]}; the limit is ±1e30"
             raise BadCell(rows[bad.argmax()], problem)
@@ -112,9 +113,9 @@ def _split(text: pa.StringArray, separator: str) -> pa.ListArray:
     return pc.split_pattern(text, separator)
 
 
-def _guess_separator(array: pa.Array) -> str:
-    if is_list(array):
+def _guess_separator(cells: pa.Array) -> str:
+    if is_list(cells):
         return LIST_SEPARATOR
-    text = pc.utf8_trim_whitespace(as_text(array))
-    cells = {mark: pc.match_substring(text, mark).true_count for mark in "^|;, "}
-    return max(cells, key=cells.__getitem__)  # on a tie the earlier, so ", " splits at the comma
+    text = pc.utf8_trim_whitespace(as_text(cells))
+    counts = {mark: pc.match_substring(text, mark).true_count for mark in "^|;, "}
+    return max(counts, key=counts.__getitem__)  # on a tie the earlier, so ", " splits at the comma

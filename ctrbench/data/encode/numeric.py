@@ -1,26 +1,40 @@
 """Fields of numbers, one class for each `numeric_encoding`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from ctrbench.config.schema import ResolvedData
 from ctrbench.data.cells import BadCell, as_text, keys
-from ctrbench.data.chunks import TrainingRows
 from ctrbench.data.columns.numbers import decimal_mark, numbers, present
-from ctrbench.data.encode.categorical import DerivedField, Encoded, Field, Tokens
-from ctrbench.features import UNKNOWN, Feature
+from ctrbench.data.encode.categorical import CategoricalField, DerivedField, Tokens
+from ctrbench.data.rows import Rows
+from ctrbench.data.training_rows import TrainingRows
+from ctrbench.features import UNKNOWN
+from ctrbench.jit import compiled
 
 _LARGEST = 1e300  # infinities become this: still the extremes, but safe to subtract
 
 
-class NumberField(Field):
+class NumberField(CategoricalField):
     """`state["integer"]` marks a column that may hold ids, where a stray word is only unknown."""
 
-    def read(self, array: pa.Array) -> np.ndarray:
+    @classmethod
+    def requested(cls, settings: ResolvedData, columns: Sequence[str]) -> Iterator[Self]:
+        if settings.numeric_encoding == cls.saved_as:
+            for column in (*settings.numeric, *settings.integer):
+                yield cls(column, column, settings, {"integer": column in settings.integer})
+
+    def read_with(self, options: Mapping[str, Any]) -> None:
+        self.state["decimal"] = options.get("decimal") or self.state["decimal"]
+        super().read_with(options)
+
+    def read(self, cells: pa.Array) -> np.ndarray:
         decimal, strict = self.state["decimal"], not self.state["integer"]
-        return numbers(array, decimal, self.settings.missing, strict).clip(-_LARGEST, _LARGEST)
+        return numbers(cells, decimal, self.settings.missing, strict).clip(-_LARGEST, _LARGEST)
 
     def fit(self, rows: TrainingRows) -> None:
         if "decimal" not in self.state:
@@ -62,17 +76,17 @@ class OrderedField(NumberField):
     def knots(self) -> np.ndarray:
         return np.array(self.state["knots"], np.float64)
 
-    def tokens(self, array: pa.Array) -> Tokens:
-        return self._exact(self.read(array))
+    def tokens(self, cells: pa.Array) -> Tokens:
+        return self._exact(self.read(cells))
 
-    def encode(self, array: pa.Array) -> Encoded:
-        values = self.read(array)
+    def encode_cells(self, cells: pa.Array) -> Rows:
+        values = self.read(cells)
         absent = np.isnan(values)
         ids, shares = self.place(values)
         unseen, missing = np.zeros_like(absent), absent
         if self.counts_tokens:
             exact = self.look_up(self._exact(values))[0]
-            if self.state["integer"] and (words := self._words(array, absent)).any():
+            if self.state["integer"] and (words := self._words(cells, absent)).any():
                 ids[:, words] = UNKNOWN
                 missing = absent & ~words
             unseen = (exact == UNKNOWN) & ~missing
@@ -80,24 +94,26 @@ class OrderedField(NumberField):
                 ids = np.where(exact == UNKNOWN, ids, exact)
             else:
                 ids, shares = np.vstack([ids, exact]), np.vstack([shares, ~absent])
-        return Encoded(ids, shares, unseen, missing)
+        return Rows(ids.T, None if shares is None else shares.T, unseen=unseen, missing=missing)
 
     def place(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ordered ids, and their values if they have any."""
+        """The ordered ids (id columns, rows), and their values if they have any."""
         raise NotImplementedError
 
     def _exact(self, values: np.ndarray) -> Tokens:
         return super().tokens(pa.array(values))
 
-    def _words(self, array: pa.Array, absent: np.ndarray) -> np.ndarray:
-        words = absent & (keys(as_text(array)) != 0) if absent.any() else absent
+    def _words(self, cells: pa.Array, absent: np.ndarray) -> np.ndarray:
+        words = absent & (keys(as_text(cells)) != 0) if absent.any() else absent
         if words.any():
-            return words & present(array, self.settings.missing).is_valid().to_numpy(False)
+            return words & present(cells, self.settings.missing).is_valid().to_numpy(False)
         return words
 
 
 class BucketField(OrderedField):
-    """One token: the last knot that the number reaches. Zero has a bucket to itself."""
+    """One id: that of the last knot that the number reaches. Zero has a bucket to itself."""
+
+    saved_as = "buckets"
 
     def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
         bins = self.settings.numeric_bins or 1
@@ -114,7 +130,9 @@ class BucketField(OrderedField):
 
 
 class InterpolatedField(OrderedField):
-    """Two tokens: the knots on either side, each with a value that grows as the number nears it."""
+    """Two ids: the knots on either side, each with a value that grows as the number nears it."""
+
+    saved_as = "interpolated"
 
     @property
     def width(self) -> int:
@@ -134,7 +152,7 @@ class InterpolatedField(OrderedField):
         position = np.interp(np.arcsinh(values), np.arcsinh(self.knots), np.arange(last + 1))
         position[absent] = 0
         lower = position.astype(np.int32)
-        ids = self.missing_id + 1 + np.stack([lower, np.minimum(lower + 1, last)])
+        ids = self.missing_id + 1 + np.stack([lower, np.minimum(lower + 1, last)], dtype=np.int32)
         ids[:, absent] = self.missing_id
         share = (position - lower).astype(np.float32)
         return ids, np.stack([1 - share, share])
@@ -143,43 +161,44 @@ class InterpolatedField(OrderedField):
 class LogSquaredField(NumberField, DerivedField):
     """A token for floor(ln(x)²) above 2 and for x itself otherwise, as BARS has for Criteo_x4."""
 
-    kind = "numeric"
+    saved_as, kind = "log_squared", "numeric"
 
     @property
     def counts_tokens(self) -> bool:
         return True
 
-    def derive(self, array: pa.Array) -> np.ndarray:
-        values = self.read(array)
+    def derive(self, cells: pa.Array) -> np.ndarray:
+        values = self.read(cells)
         buckets = np.trunc(np.where(values > 2, np.log(np.maximum(values, 2)) ** 2, values))
         return np.where(buckets == 0, np.nan, buckets) if self.settings.merge_missing else buckets
 
 
 class LinearField(NumberField):
-    """One token whose value is the number itself, as BARS has for Criteo_x1."""
+    """One id whose value is the number itself, as BARS has for Criteo_x1."""
 
-    kind = "linear"
+    saved_as = kind = "linear"
 
     @property
     def has_values(self) -> bool:
         return True
 
     @property
-    def feature(self) -> Feature:
-        return {**super().feature, "vocab_size": self._id + 1}
+    def vocab_size(self) -> int:
+        return self._id + 1
 
     @property
     def _id(self) -> int:
         return 0 if self.settings.merge_missing else self.first_token_id
 
-    def encode(self, array: pa.Array) -> Encoded:
-        values = self.read(array)
+    def encode_cells(self, cells: pa.Array) -> Rows:
+        values = self.read(cells)
         if (huge := np.abs(values) > 1e30).any():
             raise BadCell(huge.argmax(), "is beyond ±1e30; use another data.numeric_encoding")
         absent = np.isnan(values)
         ids = np.where(absent, self.missing_id, self._id).astype(np.int32)
         values[absent] = 0 if self.settings.merge_missing else 1
-        return Encoded(ids[None], values.astype(np.float32)[None], np.zeros_like(absent), absent)
+        values = values.astype(np.float32)
+        return Rows(ids[:, None], values[:, None], unseen=np.zeros_like(absent), missing=absent)
 
 
 def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int, ends: bool) -> np.ndarray:
@@ -195,7 +214,7 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int, ends: bool) 
     return np.unique(distinct[np.searchsorted(ranks, wanted)])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _bucket(values: np.ndarray, knots: np.ndarray, missing_id: int, ids: np.ndarray) -> None:
     """A binary search that takes each step for all rows, so that none waits for another."""
     ids[:] = 0

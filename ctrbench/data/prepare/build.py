@@ -3,15 +3,15 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.cells import BadCell
-from ctrbench.data.chunks import Chunk, TrainingRows
+from ctrbench.data.chunks import Chunk
 from ctrbench.data.columns.numbers import numbers, present, unreadable
 from ctrbench.data.columns.roles import named_roles
 from ctrbench.data.columns.targets import Targets
@@ -20,9 +20,9 @@ from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.prepare import leaks, splitting
 from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
 from ctrbench.data.prepare.storage import InMemory
-from ctrbench.data.rows import Split
-from ctrbench.data.schema import DataSettings
-from ctrbench.data.threads import in_parallel
+from ctrbench.data.rows import Rows
+from ctrbench.data.threads import threaded_map
+from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import UserError
 
 
@@ -31,14 +31,14 @@ def build(
     sources: dict[int, Iterable[Chunk]],
     held_out: list[int],
     storage: InMemory,
-    grow: Encoder | None,
+    parent: Encoder | None,
 ) -> tuple[Encoder, dict[str, np.ndarray], dict[str, Any]]:
     """The encoder, the arrays (`train.ids`, …) and facts about them.
 
     `sources` has the rows of each part that has its own; `held_out` parts are cut from TRAIN's.
     """
     targets = Targets(settings)
-    chunks, per_row = _gather(settings, sources, targets, storage, check_names=grow is None)
+    chunks, per_row = _gather(settings, sources, targets, storage, check_names=parent is None)
     parts, labels = per_row.pop("parts"), per_row["labels"]
     shared = int(np.count_nonzero(parts == TRAIN))  # these come first
     if settings.time:
@@ -50,14 +50,16 @@ def build(
     splitting.drop_negatives(parts, labels, settings.negative_rate)
     _check_splits(per_row, parts, settings, tested=TEST in (*sources, *held_out))
 
-    parts_by_chunk = np.split(parts, np.cumsum([chunk.rows for chunk in chunks])[:-1])
-    training = TrainingRows(chunks, [own == TRAIN for own in parts_by_chunk])
-    encoder = Encoder(replace(settings, negative=targets.negative)).fit_rows(training, grow)
+    trains, weights = parts == TRAIN, per_row.get("weights")
+    training = TrainingRows(
+        chunks, trains, labels[trains], None if weights is None else weights[trains]
+    )
+    encoder = Encoder(settings, negative=targets.negative).fit_rows(training, parent)
 
     for part, split in enumerate(SPLITS):
         for name, array in per_row.items():
             storage.append(f"{split}.{name}", own := array[parts == part], len(own))
-    facts["shares"] = _encode(encoder, chunks, parts_by_chunk, storage)
+    facts["shares"] = _encode(encoder, training, parts, storage)
     arrays = storage.arrays()
     train, valid = split_of(arrays, "train"), split_of(arrays, "valid")
     facts["findings"] += leaks.leaks(encoder.feature_dict, train, valid)
@@ -65,9 +67,9 @@ def build(
     return encoder, arrays, facts
 
 
-def split_of(arrays: dict[str, np.ndarray], split: str) -> Split:
+def split_of(arrays: dict[str, np.ndarray], split: str) -> Rows:
     values, weights, groups = (arrays.get(f"{split}.{n}") for n in ("values", "weights", "groups"))
-    return Split(arrays[f"{split}.ids"], values, arrays[f"{split}.labels"], weights, groups)
+    return Rows(arrays[f"{split}.ids"], values, arrays[f"{split}.labels"], weights, groups)
 
 
 def _gather(
@@ -100,7 +102,7 @@ def _times(settings: DataSettings, chunks: list[Chunk], rows: int) -> np.ndarray
     """Something to order the first `rows` rows by: their times, or plain numbers such as days."""
     column, missing = settings.time or "", settings.missing
     chunks = chunks[: np.searchsorted(np.cumsum([chunk.rows for chunk in chunks]), rows) + 1]
-    sample = TrainingRows(chunks, [np.ones(chunk.rows, bool) for chunk in chunks]).sample
+    sample = TrainingRows(chunks).sample
     time_format = settings.time_format
     if not time_format and unreadable(present(sample[column], missing).drop_null()).any():
         time_format = sample.read(column, lambda array: guess_format(array, missing))
@@ -114,7 +116,7 @@ def _times(settings: DataSettings, chunks: list[Chunk], rows: int) -> np.ndarray
             raise BadCell(absent.argmax(), "has no time, which data.time needs in every row")
         return times
 
-    return np.concatenate(list(in_parallel(lambda chunk: chunk.read(column, read), chunks)))
+    return np.concatenate(list(threaded_map(lambda chunk: chunk.read(column, read), chunks)))
 
 
 def _identify(keys: np.ndarray, per_row: dict[str, np.ndarray], parts: np.ndarray) -> dict:
@@ -153,25 +155,28 @@ def _check_splits(
 
 
 def _encode(
-    encoder: Encoder, chunks: list[Chunk], parts_by_chunk: list[np.ndarray], storage: InMemory
+    encoder: Encoder, training: TrainingRows, parts: np.ndarray, storage: InMemory
 ) -> dict[str, dict[str, float]]:
     """Write `ids` and `values`. Gives each field's share of missing cells and unseen test rows."""
-    sizes = np.sum([np.bincount(parts, minlength=4) for parts in parts_by_chunk], axis=0).tolist()
-    shares = {field.name: {"missing": 0.0, "unseen": 0.0} for field in encoder.fields}
-    test_rows = max(sizes[TEST], 1)
-    with _progress("Encoding", sum(sizes)) as progress:
-        for rows, parts in zip(in_parallel(encoder.encode, chunks), parts_by_chunk, strict=True):
+    sizes, start = np.bincount(parts, minlength=len(SPLITS)).tolist(), 0
+    missing, unseen = np.zeros((2, len(encoder.fields)))
+    with _progress("Encoding", len(parts)) as progress:
+        for rows in threaded_map(encoder.encode_training, training.chunks):
+            own = parts[start : (start := start + len(rows))]
             for part, split in enumerate(SPLITS):
-                own = np.flatnonzero(parts == part)
-                for name, array in (("ids", rows.ids), ("values", rows.values)):
-                    if array is not None:
-                        storage.append(f"{split}.{name}", array.take(own, axis=0), sizes[part])
-            tested = parts == TEST
-            for name, share in shares.items():
-                share["missing"] += np.count_nonzero(rows.missing[name]) / sum(sizes)
-                share["unseen"] += np.count_nonzero(rows.unseen[name] & tested) / test_rows
-            progress.update(len(parts))
-    return shares
+                chosen = Rows(rows.ids, rows.values)[np.flatnonzero(own == part)]
+                for name, array in chosen.parts().items():
+                    storage.append(f"{split}.{name}", array, sizes[part])
+            missing += [np.count_nonzero(field) for field in rows.missing.T]
+            unseen += [np.count_nonzero(field) for field in rows.unseen.T & (own == TEST)]
+            progress.update(len(rows))
+    return {
+        field.name: {
+            "missing": missing[at] / len(parts),
+            "unseen": unseen[at] / max(sizes[TEST], 1),
+        }
+        for at, field in enumerate(encoder.fields)
+    }
 
 
 def _progress(title: str, total: int | None = None) -> tqdm:

@@ -22,7 +22,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from ctrbench.data.threads import in_parallel
+from ctrbench.data.threads import threaded_map
 from ctrbench.errors import UserError
 from ctrbench.files import atomic, write_json
 
@@ -97,7 +97,7 @@ def digest(file: Path) -> str:
         if len(remembered := note.read_text()) == 64:
             return remembered
     settled = time.time_ns() - before[-1] > _SETTLED_NS
-    pieces = in_parallel(partial(_piece_digest, file), range(0, before[2], _PIECE_BYTES))
+    pieces = threaded_map(partial(_piece_digest, file), range(0, before[2], _PIECE_BYTES))
     found = hashlib.sha256(b"".join(pieces)).hexdigest()
     if settled and identity(file) == before:
         with suppress(OSError):

@@ -6,10 +6,11 @@ import numpy as np
 
 from ctrbench.data.cells import as_text, key_of, keys
 from ctrbench.data.chunks import UNNAMED, Chunk
-from ctrbench.data.encode.categorical import Field
+from ctrbench.data.encode.field import Field
 from ctrbench.data.prepare.splitting import SPLITS
-from ctrbench.data.rows import Split
+from ctrbench.data.rows import Rows
 from ctrbench.features import FeatureDict
+from ctrbench.metrics import auc
 
 _LEAK_AUC = 0.98
 _ROWS_PER_CLASS = 4_000
@@ -60,7 +61,7 @@ def cut_cells(fields: list[Field]) -> list[str]:
     ]
 
 
-def leaks(feature_dict: FeatureDict, train: Split, valid: Split) -> list[str]:
+def leaks(feature_dict: FeatureDict, train: Rows, valid: Rows) -> list[str]:
     """Fields whose click rates per token, from training rows, all but sort the validation rows."""
     (train_ids, train_values, clicked), (ids, values, labels) = _balanced(train), _balanced(valid)
     if min(labels.sum(), (1 - labels).sum()) < 3:  # so few rows are often sorted by chance
@@ -73,24 +74,18 @@ def leaks(feature_dict: FeatureDict, train: Split, valid: Split) -> list[str]:
         clicks = np.bincount(tokens, (amounts * clicked[:, None]).ravel(), size)
         lift = (clicks + clicked.mean()) / (np.bincount(tokens, amounts.ravel(), size) + 1)
         scores = ((lift[ids[:, own]] - clicked.mean()) * values[:, own]).sum(axis=1)
-        if (auc := _auc(scores, labels)) >= _LEAK_AUC:
+        if (alone := auc(labels, scores)) >= _LEAK_AUC:
             findings.append(
-                f"field {name!r} alone gives validation AUC {auc:.3f}, so it may leak the label; "
+                f"field {name!r} alone gives validation AUC {alone:.3f}, so it may leak the label; "
                 "if it is not known before the click, put its column in data.ignore"
             )
     return findings
 
 
-def _balanced(split: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _balanced(split: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A few thousand rows of each class, from all over the split."""
     classes = (np.flatnonzero(split.labels == label) for label in (0, 1))
     rows = np.concatenate([own[:: len(own) // _ROWS_PER_CLASS + 1].copy() for own in classes])
     ids = split.ids[rows]
     values = np.ones(ids.shape) if split.values is None else split.values[rows]
     return ids, values, split.labels[rows].astype(np.int64)
-
-
-def _auc(scores: np.ndarray, labels: np.ndarray) -> float:
-    others, clicks = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
-    below = np.searchsorted(others, clicks, "left") + np.searchsorted(others, clicks, "right")
-    return float(below.mean() / (2 * len(others)))

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.cells import buffers, matches
-from ctrbench.data.chunks import Chunk, held
+from ctrbench.data.chunks import MAX_LINE_BYTES, Chunk, held
 from ctrbench.data.read.dialect import Row
 from ctrbench.data.read.header import Layout
 from ctrbench.data.read.lines import text_lines
-from ctrbench.data.schema import MAX_LINE_BYTES, DataSettings
 from ctrbench.errors import UserError
 
 _BLOCK_BYTES = 2 * MAX_LINE_BYTES

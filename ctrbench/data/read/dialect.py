@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ctrbench.data.schema import MAX_COLUMNS, MAX_LINE_BYTES
+from ctrbench.data.chunks import MAX_COLUMNS, MAX_LINE_BYTES
 from ctrbench.errors import UserError
 
 _SAMPLE_CHARACTERS = 200_000

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.chunks import CHUNK_ROWS, Chunk, column_names, held, numbered
 from ctrbench.data.read.delimited import DelimitedFile
 from ctrbench.data.read.header import find_layout
 from ctrbench.data.read.libffm import libffm_chunks, looks_like_libffm
 from ctrbench.data.read.lines import head_lines
-from ctrbench.data.schema import DataSettings
-from ctrbench.data.threads import in_background
+from ctrbench.data.threads import prefetched
 from ctrbench.errors import UserError
 
 
@@ -19,7 +19,7 @@ def read_chunks(
     files: list[Path], settings: DataSettings, wanted: Collection[str]
 ) -> Iterator[Chunk]:
     """The files' rows in order. `wanted` names columns by which to recognise a header."""
-    return in_background(_all_chunks(files, settings, wanted), ahead=8)
+    return prefetched(_all_chunks(files, settings, wanted), ahead=8)
 
 
 def _all_chunks(

@@ -9,9 +9,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctrbench.config.schema import DataSettings
 from ctrbench.data.chunks import column_names, listed
 from ctrbench.data.read.dialect import Dialect, Row, find_dialect
-from ctrbench.data.schema import DataSettings
 from ctrbench.errors import UserError
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ctrbench.data.schema import MAX_LINE_BYTES
+from ctrbench.data.chunks import MAX_LINE_BYTES
 from ctrbench.errors import UserError
 
 _HEAD_LINES = 200
