@@ -26,6 +26,7 @@ class EmbeddingDict(nn.Module):
     """
 
     starts: Tensor
+    sizes: Tensor
     fields: Tensor
 
     def __init__(self, feature_dict: FeatureDict, embed_dim: int, init_std: float = 0.01) -> None:
@@ -42,6 +43,7 @@ class EmbeddingDict(nn.Module):
         self.register_buffer("fields", torch.tensor(fields), persistent=False)
         self.register_buffer("starts", torch.tensor(starts), persistent=False)
         self.finder = RowFinder(starts, [sizes[f] for f in fields])
+        self.register_buffer("sizes", torch.tensor(self.finder.sizes), persistent=False)
         self.row_gradients: list[RowGradient] | None = None
 
         allocate = empty if self.fields.is_cpu else torch.empty
@@ -83,7 +85,9 @@ class EmbeddingDict(nn.Module):
             into = self.fields if by_field else torch.zeros_like(self.fields)
             return _Pool.apply(self.weight, self, *self.operands(ids, values), array(into))
         self._check(ids, values)
-        rows = ids + self.starts
+        # An id outside its field goes outside the table, which the lookup refuses on every device
+        # and in ONNX. A check of our own would make a GPU wait.
+        rows = torch.where((ids >= 0) & (ids < self.sizes), ids + self.starts, len(self.weight))
         if self.row_gradients is None:
             vectors = nn.functional.embedding(rows, self.weight)
         else:

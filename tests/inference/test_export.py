@@ -44,6 +44,11 @@ def test_onnx_scores_equal_native_ones(command, train, rows, model):
     for batch in (rows[:1], rows):
         expected = ctrbench.load(run).predict(batch)
         np.testing.assert_allclose(onnx_scores(*encoder.transform(batch)), expected, atol=1e-5)
+    ids, values = encoder.transform(rows)
+    for outside in (-1, encoder.fields[0].vocab_size):
+        ids[5, 0] = outside
+        with pytest.raises(Exception, match=r"out of (data bounds|range)"):
+            onnx_scores(ids, values)
 
 
 def test_the_written_rules_are_enough_to_encode_rows(run, rows):

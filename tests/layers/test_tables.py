@@ -88,11 +88,24 @@ def test_row_gradients_add_up_to_the_dense_one(path, shapes, rows):
 
 
 @pytest.mark.parametrize("bad", [-1, 3, 2**32])
-def test_an_id_outside_its_field_reaches_no_kernel(bad):
+@pytest.mark.parametrize("row_gradients", [None, []])
+def test_an_id_outside_its_field_reads_no_other_fields_row(path, bad, row_gradients):
+    features, ids, _ = batch([(9, 1), (3, 1), (9, 1)], 4, False)
+    ids[2, 1] = bad
+    pairs = FFM(features, 4).pairs
+    pairs.table.row_gradients = row_gradients
+    with pytest.raises(IndexError, match=r"vocab_size|out of range"):
+        pairs(ids)
+
+
+def test_a_compiled_table_refuses_an_id_outside_its_field():
     features, ids, _ = batch([(3, 1), (9, 1)], 4, False)
-    ids[2, 0] = bad
-    with pytest.raises(IndexError, match="vocab_size"):
-        FFM(features, 4).pairs(ids)
+    table = EmbeddingDict(features, 2)
+    compiled = torch.compile(table, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(ids), table(ids))
+    ids[2, 0] = 3
+    with pytest.raises(IndexError):
+        compiled(ids)
 
 
 def test_ids_of_the_wrong_width_are_refused(path):
