@@ -21,6 +21,7 @@ from ctrbench.config.schema import PATHS, Settings
 from ctrbench.data.dataset import from_frame
 from ctrbench.errors import UserError
 from ctrbench.inference.trained import TrainedModel
+from ctrbench.kernels import torch_state
 
 _SECTIONS = {
     "model": ("embed_dim", "hidden_dim_list", "H_size_list", "cin_depth", "cin_width", "dropout"),
@@ -84,6 +85,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    # Fits in several threads take turns from the start, where they read torch's thread count.
+    @torch_state.borrowed()
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         settings, frame, targets = self._settings(), _as_frame(X), column_or_1d(y)
         check_consistent_length(frame, targets, sample_weight)

@@ -15,6 +15,7 @@ from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset, prepare
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.errors import IdOutOfRange, RunError, UserError
+from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import tuned
 from ctrbench.metrics import metrics
 from ctrbench.runs.folder import RunFolder
@@ -116,8 +117,7 @@ def _check_same_data(team: Ranks, dataset: Dataset) -> None:
 def _trainer(settings: ResolvedSettings, dataset: Dataset, team: Ranks) -> Iterator[Trainer]:
     """A trainer whose seeds and threads do not outlast the block."""
     device = choose_device(settings.device)
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.enable_grad(), tuned(settings.trainer.threads):
+    with torch_state.borrowed(device), torch.enable_grad(), tuned(settings.trainer.threads):
         try:
             yield setup.new_trainer(settings, dataset, team)
         except IdOutOfRange as error:

@@ -20,6 +20,7 @@ from ctrbench.data.threads import prefetched
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
 from ctrbench.inference.stream import encoded_chunks
+from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import tuned
 from ctrbench.models.build import build_model, parameter_shapes
 from ctrbench.runs.folder import RunFolder
@@ -111,5 +112,5 @@ def load(
 
 
 def _built(settings: Mapping[str, Any], features: FeatureDict) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
-        return build_model(settings, features)
+    with torch_state.borrowed():
+        return build_model(settings, features).eval()

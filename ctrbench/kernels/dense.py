@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ctrbench.kernels.parallel import in_parallel, share, shares
+from ctrbench.kernels.parallel import in_parallel, parallel_kernel, share, shares
 from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
 from ctrbench.kernels.simd import uint32
 from ctrbench.kernels.tiles import add_product, buffer, copy, transpose
@@ -58,7 +58,7 @@ class _Dense(torch.autograd.Function):
         return d_x, d_weight.sum(0), d_bias.sum(0), None, None
 
 
-@kernel
+@parallel_kernel
 def _forward(parts: int, *arguments: Any) -> None:
     in_parallel(_forward_part, parts, arguments)
 
@@ -111,7 +111,7 @@ def _dropped(counter: int, dropout: float) -> bool:
     return uint32(bits ^ (bits >> 16)) < uint32(dropout * 2**32)
 
 
-@kernel
+@parallel_kernel
 def _backward(parts: int, *arguments: Any) -> None:
     in_parallel(_backward_part, parts, arguments)
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from ctrbench.kernels.parallel import in_parallel, share
+from ctrbench.kernels.parallel import in_parallel, parallel_kernel, share
 from ctrbench.kernels.rows import value_of
-from ctrbench.kernels.runtime import inlined, kernel, routine
+from ctrbench.kernels.runtime import inlined, routine
 from ctrbench.kernels.simd import (
     join,
     lane_sum,
@@ -108,7 +108,7 @@ def _add_partners(
             sums[place] = before + slope * source[uint64(partners[j] + shift + c)]
 
 
-@kernel
+@parallel_kernel
 def scores(parts: int, *arguments: Any) -> None:
     in_parallel(_scores_part, parts, arguments)
 
@@ -133,7 +133,7 @@ def _scores_part(
         out[b] = _score(source, starts, width // fields[-1])
 
 
-@kernel
+@parallel_kernel
 def gradient(parts: int, places: np.ndarray, out: np.ndarray, *arguments: Any) -> None:
     """Write the distinct rows' gradients to the first U rows of `out`, which has 2·B·T.
 

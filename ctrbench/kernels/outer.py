@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
-from ctrbench.kernels.parallel import in_parallel, share, shares
-from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
+from ctrbench.kernels.parallel import in_parallel, parallel_kernel, share, shares
+from ctrbench.kernels.runtime import array, inlined, routine, runs_kernels
 from ctrbench.kernels.simd import load, multiply_add, splat, store
 from ctrbench.kernels.tiles import add_product, buffer, copy, transpose
 
@@ -104,7 +104,7 @@ def _add_factor_gradients(
             store(d_factors, own, multiply_add(slope, other, load(d_factors, own, _TILE)))
 
 
-@kernel
+@parallel_kernel
 def _forward(parts: int, *arguments: Any) -> None:
     in_parallel(_forward_part, parts, arguments)
 
@@ -132,7 +132,7 @@ def _forward_part(
         transpose(out[n:], sums, outputs, count)
 
 
-@kernel
+@parallel_kernel
 def _backward(parts: int, *arguments: Any) -> None:
     in_parallel(_backward_part, parts, arguments)
 

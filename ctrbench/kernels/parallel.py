@@ -2,8 +2,15 @@
 
 A `prange` around a kernel has LLVM optimise that kernel four more times, which would double a first
 run's wait. So there is one `prange`, and it calls each kernel through a pointer.
+
+numba's threads serve one caller at a time: some of its threading layers abort the process on a
+second, and others in a forked child. Whoever cannot have them does the same parts in turn.
 """
 
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -11,12 +18,13 @@ import torch
 from llvmlite import ir
 from numba import prange, types
 
-from ctrbench.kernels.runtime import inlined, routine
+from ctrbench.kernels.runtime import inlined, kernel, routine
 from ctrbench.kernels.simd import intrinsic
 
 _WORD = ir.IntType(64)
 _PART = ir.FunctionType(_WORD, [_WORD] * 3)  # (arguments' address, part, parts) → 1 if it failed
 _WORTH_A_THREAD = 2**21  # multiplications
+_pool = threading.Lock()
 
 
 def shares(multiplications: int = 0, reads: int = 0) -> int:
@@ -28,6 +36,31 @@ def shares(multiplications: int = 0, reads: int = 0) -> int:
     return min(torch.get_num_threads(), 1 + (multiplications + 256 * reads) // _WORTH_A_THREAD)
 
 
+def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """For a kernel that takes its number of parts first, and only hands it to `in_parallel`."""
+    compiled = kernel(function)
+
+    def run(parts: int, *arguments: Any) -> None:
+        if parts == 1 or not _pool.acquire(blocking=False):
+            return compiled(-parts, *arguments)
+        try:
+            return compiled(parts, *arguments)
+        finally:
+            _pool.release()
+
+    return run
+
+
+def _give_up_inherited_pool() -> None:
+    with suppress(ValueError):  # the parent had not started one
+        numba.threading_layer()
+        _pool.acquire(blocking=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_give_up_inherited_pool)
+
+
 @inlined
 def share(part: int, parts: int, count: int) -> slice:
     """One of `parts` near-equal shares of `count` items."""
@@ -36,7 +69,7 @@ def share(part: int, parts: int, count: int) -> slice:
 
 @intrinsic
 def in_parallel(typing: Any, work: Any, parts: Any, arguments: Any) -> Any:
-    """Call the kernel work(part, parts, *arguments) for each part."""
+    """Call the kernel work(part, parts, *arguments) for each part. Negative `parts` run in turn."""
     signature = work.get_call_type(typing, (types.int64, types.int64, *arguments), {})
     launch = types.Dispatcher(_launch).get_call_type(typing, (types.int64,) * 3, {})
 
@@ -77,7 +110,11 @@ def _call(_: Any, entry: Any, arguments: Any, part: Any, parts: Any) -> Any:
 @routine(parallel=True)
 def _launch(entry: int, arguments: int, parts: int) -> None:
     failures = 0
-    for part in prange(parts):
-        failures += _call(entry, arguments, part, parts)
+    if parts > 0:
+        for part in prange(parts):
+            failures += _call(entry, arguments, part, parts)
+    else:
+        for part in range(-parts):
+            failures += _call(entry, arguments, part, -parts)
     if failures:
         raise MemoryError("a kernel could not allocate its buffers")

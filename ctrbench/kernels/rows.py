@@ -12,7 +12,7 @@ from numba import uint64
 from torch import Tensor
 
 from ctrbench.errors import IdOutOfRange
-from ctrbench.kernels.parallel import in_parallel, share
+from ctrbench.kernels.parallel import in_parallel, parallel_kernel, share
 from ctrbench.kernels.runtime import array, inlined, kernel, routine, runs_kernels
 from ctrbench.kernels.simd import prefetch_row, put
 
@@ -124,7 +124,7 @@ def value_of(values: np.ndarray, b: int, t: int) -> float:
     return values[b, t] if len(values) else values.dtype.type(1)
 
 
-@kernel
+@parallel_kernel
 def pool(parts: int, *arguments: Any) -> None:
     in_parallel(_pool_part, parts, arguments)
 

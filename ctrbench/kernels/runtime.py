@@ -32,11 +32,11 @@ _enabled = ContextVar("kernels", default=True)
 def runs_kernels(tensor: Tensor) -> bool:
     """Whether numba can work on this tensor's memory. If not, torch operations do the job."""
     return (
-        _enabled.get()
+        not torch.compiler.is_compiling()  # first, since the compiler cannot trace the next
+        and _enabled.get()
         and type(tensor) in (Tensor, nn.Parameter)
         and tensor.is_cpu
         and tensor.dtype in (torch.float32, torch.float64)
-        and not torch.compiler.is_compiling()
         and not torch.jit.is_tracing()
     )
 
@@ -74,10 +74,11 @@ def zeros(like: Tensor, *shape: int) -> Tensor:
 def tuned(threads: int) -> Iterator[None]:
     """Set the process up for many steps of one size, and put it back afterwards."""
     with ExitStack() as undo:
-        undo.callback(torch.set_num_threads, torch.get_num_threads())
         undo.callback(numba.set_num_threads, numba.get_num_threads())
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        torch.set_num_threads(threads)
+        if threads != (before := torch.get_num_threads()):  # setting it reaches all new threads
+            undo.callback(torch.set_num_threads, before)
+            torch.set_num_threads(threads)
         if platform.libc_ver()[0] == "glibc":
             undo.enter_context(_freed_memory_kept())
         yield

@@ -10,9 +10,9 @@ import torch
 from numba import uint64
 from torch import Tensor
 
-from ctrbench.kernels.parallel import in_parallel, share, shares
+from ctrbench.kernels.parallel import in_parallel, parallel_kernel, share, shares
 from ctrbench.kernels.rows import RowGradient
-from ctrbench.kernels.runtime import array, kernel, routine, runs_kernels
+from ctrbench.kernels.runtime import array, routine, runs_kernels
 from ctrbench.kernels.simd import prefetch, prefetch_row
 
 SGD, ADAGRAD, ADAM = range(3)
@@ -82,7 +82,7 @@ def _parts(weight: Tensor, rows: Tensor) -> int:
     return shares(reads=len(rows) * (weight.shape[1] // 4)) if weight.shape[1] >= 8 else 1
 
 
-@kernel
+@parallel_kernel
 def _update(parts: int, *arguments: Any) -> None:
     in_parallel(_update_part, parts, arguments)
 
@@ -126,7 +126,7 @@ def _update_part(
                 weight[row, c] -= size * (gradient[u, c] + l2 * weight[row, c])
 
 
-@kernel
+@parallel_kernel
 def _average(parts: int, *arguments: Any) -> None:
     in_parallel(_average_part, parts, arguments)
 

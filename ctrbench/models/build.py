@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ctrbench.config.model import model_class
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
+from ctrbench.kernels import torch_state
 
 
 def build_model(settings: Mapping[str, Any], feature_dict: FeatureDict) -> nn.Module:
@@ -25,7 +26,7 @@ def parameter_shapes(settings: Mapping[str, Any], feature_dict: FeatureDict) -> 
         with torch.device("meta"):
             return dict(build_model(settings, feature_dict).named_parameters())
     except (RuntimeError, TypeError):  # the constructor reads the numbers in a tensor of its own
-        with torch.random.fork_rng([]):
+        with torch_state.borrowed():
             return dict(build_model(settings, feature_dict).to("meta").named_parameters())
 
 

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from ctrbench.config.schema import ResolvedSettings
 from ctrbench.data.rows import Rows
 from ctrbench.errors import Diverged
+from ctrbench.kernels import torch_state
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import runs_kernels
 from ctrbench.metrics import metrics
@@ -156,7 +157,7 @@ class Trainer:
         first, started, losses = progress.step, time.perf_counter(), []
         # Seeded anew here, so that a checkpoint need hold no generator's state.
         seed = np.random.SeedSequence([self.loader.seed, first, ranks.rank]).generate_state(1)
-        torch.manual_seed(int(seed[0]))
+        torch_state.seed(int(seed[0]), self.loader.device)
         for batch in batches:
             losses.append(self.step(batch))
             bar.update()

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
+from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import torch_operations
 from ctrbench.layers.embedding import EmbeddingDict
 from ctrbench.models.build import build_model, shift_bias
@@ -35,7 +36,7 @@ class Behaviour:
 
 def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) -> Behaviour:
     """Also refuses a model that does not return one logit for each row."""
-    with torch.random.fork_rng([]), torch.enable_grad(), torch_operations():
+    with torch_state.borrowed(), torch.enable_grad(), torch_operations():
         features = shrunk(features)
         model = build_model(settings, features).eval()
         larger = {name: f | {"vocab_size": f["vocab_size"] + 1} for name, f in features.items()}

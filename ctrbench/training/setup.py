@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-import torch
 
 from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.errors import BadSetting, UserError
 from ctrbench.features import FeatureDict
+from ctrbench.kernels import torch_state
 from ctrbench.metrics import metrics
 from ctrbench.models.build import build_model, parameter_shapes, shift_bias
 from ctrbench.runs.folder import RunFolder
@@ -70,7 +70,8 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
     """Seeds torch."""
     features, train = dataset.encoder.feature_dict, dataset.train
     behaviour = _behaviour(settings, dataset)
-    torch.manual_seed(settings.seed)
+    device = devices.choose_device(settings.device)
+    torch_state.seed(settings.seed, device)
     model = build_model(settings.model, features)
     if settings.init_from is not None:
         parent = RunFolder(settings.init_from)
@@ -81,7 +82,6 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
         # From the base rate, the first steps need not be spent on finding it.
         rate = float(np.average(train.labels, weights=train.weights))
         shift_bias(model, math.log(rate / (1 - rate)))
-    device = devices.choose_device(settings.device)
     loader = Loader(train, settings.trainer.batch_size, settings.seed, device, ranks)
     return Trainer(model.to(device), behaviour, loader, dataset.valid, settings)
 
