@@ -141,6 +141,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             **given,
             **(self.settings or {}),
         }
+        if isinstance(self.model, nn.Module):
+            raise UserError(f"model is an instance; pass its class, {type(self.model).__name__}")
         if isinstance(self.model, type):
             values["model"] = _config_of(self.model)
         words = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]

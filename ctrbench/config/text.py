@@ -9,9 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from ctrbench.config.schema import PATHS, DataSettings
 
-INTERPOLATION = (
-    r"\$\{(?=oc\.\w+:|now:|hydra:|(?:data|model|optimizer|trainer)\.\w+\}|(?:seed|outputs)\})"
-)
+INTERPOLATION = r"\$\{(?=oc\.\w+:|now:|(?:data|model|optimizer|trainer)\.\w+\}|(?:seed|outputs)\})"
 
 
 def _shape(annotation: Any) -> type | None:

@@ -44,7 +44,8 @@ def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) 
         batch = _batch(features, has_values)
         with _outputs(model) as outputs:
             at_zero = _logits(model, tables, 0, batch)
-        up, down = (_slopes(model, tables, sign, batch) for sign in (1, -1))
+        small = 0.05 / len(features)  # keeps the logit short of any clamp
+        up, down = (_slopes(model, tables, number, batch) for number in (small, -small))
         shift_bias(model, 1)
         shifts = _logits(model, tables, 0, batch) - at_zero
     if (at_zero == 0.5).all():
@@ -53,14 +54,14 @@ def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) 
             "the loss takes logits"
         )
     # The slope of a product changes sign with its other factor. That of a linear term does not.
-    products = {name: (up[name] - down[name]).abs() / 2 for name in tables}
-    in_pairs = torch.cat([torch.zeros(0), *(each[each > 1e-4] for each in products.values())])
+    products = {name: (up[name] - down[name]).abs() / (2 * small) for name in tables}
+    in_pairs = torch.cat([torch.zeros(0), *(each[each > 0.01] for each in products.values())])
     return Behaviour(
         fields=len(features),
         tables=frozenset(tables),
-        linear_tables=frozenset(n for n in tables if up[n].any() and products[n].max() <= 1e-4),
+        linear_tables=frozenset(n for n in tables if up[n].any() and products[n].max() <= 0.01),
         has_network=any(p.numel() > 1 for n, p in model.named_parameters() if n not in tables),
-        partners=round(float(in_pairs.mean()), 3) if len(in_pairs) else 0.0,
+        partners=round(float(in_pairs.mean()), 2) if len(in_pairs) else 0.0,
         floats_per_row=sum(outputs) // _ROWS,
         has_bias=bool(((shifts - 1).abs() < 1e-3).all()),
     )
@@ -94,15 +95,15 @@ def _batch(features: FeatureDict, has_values: bool) -> tuple[Tensor, Tensor | No
     return ids.int(), values if has_values else None
 
 
-def _logits(model: nn.Module, tables: dict[str, Tensor], number: int, batch: tuple) -> Tensor:
+def _logits(model: nn.Module, tables: dict[str, Tensor], number: float, batch: tuple) -> Tensor:
     """With every number in the tables set to `number`."""
     for table in tables.values():
         table.data.fill_(number)
-    return model(*batch)
+    return model(*(part if part is None else part.clone() for part in batch))
 
 
 def _slopes(
-    model: nn.Module, tables: dict[str, Tensor], number: int, batch: tuple
+    model: nn.Module, tables: dict[str, Tensor], number: float, batch: tuple
 ) -> dict[str, Tensor]:
     logit = _logits(model, tables, number, batch).mean()
     if not logit.requires_grad:
@@ -142,4 +143,4 @@ def user_code(model: str) -> Iterator[None]:
         own = [f for f in frames if not any(map(Path(f.filename).is_relative_to, libraries))]
         place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise UserError(f"model {model} fails on this data{place}: {cause}") from error
+        raise UserError(f"model {model} fails{place}: {cause}") from error

@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+import torch
+from torch import nn
 
 from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset
@@ -73,6 +75,7 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
     device = devices.choose_device(settings.device)
     torch_state.seed(settings.seed, device)
     model = build_model(settings.model, features)
+    _shrink_default_embeddings(model)
     if settings.init_from is not None:
         parent = RunFolder(settings.init_from)
         known = Encoder.load(parent.path).feature_dict
@@ -84,6 +87,20 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
         shift_bias(model, math.log(rate / (1 - rate)))
     loader = Loader(train, settings.trainer.batch_size, settings.seed, device, ranks)
     return Trainer(model.to(device), behaviour, loader, dataset.valid, settings)
+
+
+@torch.no_grad()
+def _shrink_default_embeddings(model: nn.Module) -> None:
+    """torch starts them with a spread of 1, from which no sum over fields ever recovers."""
+    weights = [m.weight for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+    for weight in weights:
+        spread = float(weight.std()) if weight.numel() > 1 else 0
+        if (
+            weight.requires_grad
+            and spread > 0.3
+            and abs(spread - 1) < 0.05 + 4 / weight.numel() ** 0.5
+        ):
+            weight *= 0.01
 
 
 def _with_defaults(settings: Settings, dataset: Dataset) -> tuple[ResolvedSettings, Behaviour]:

@@ -34,6 +34,8 @@ class CopyOfFFM(nn.Module):
 
 
 class TorchOnlyFM(nn.Module):
+    """It leaves torch to start its vectors, changes `ids` in place, and clamps its logits."""
+
     def __init__(self, feature_dict, embed_dim: int = 10):
         super().__init__()
         sizes = torch.tensor([feature["vocab_size"] for feature in feature_dict.values()])
@@ -42,14 +44,13 @@ class TorchOnlyFM(nn.Module):
         self.register_buffer("starts", starts)
         self.first = nn.Parameter(torch.zeros(int(sizes.sum())))
         self.second = nn.Embedding(int(sizes.sum()), embed_dim)
-        nn.init.normal_(self.second.weight, std=0.01)
 
     def forward(self, ids, values=None):
-        rows, values = ids + self.starts, torch.ones(ids.shape) if values is None else values
+        rows, values = ids.add_(self.starts), torch.ones(ids.shape) if values is None else values
         columns = (self.second(rows) * values[:, :, None]).split(self.widths, 1)
         vectors = torch.stack([field.sum(1) for field in columns], 1)
         pairs = (vectors @ vectors.transpose(1, 2)).triu(1).sum((1, 2))
-        return (self.first[rows] * values).sum(1) + pairs
+        return ((self.first[rows] * values).sum(1) + pairs).clamp(-10, 10)
 
 
 class PlainChild(xDeepFM):
