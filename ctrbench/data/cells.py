@@ -1,8 +1,7 @@
 """Cells of any type as text, and text as stable 64-bit keys.
 
 A key stands for a cell wherever cells are compared. It is the same on every machine and in every
-version. It starts as mix(length); each little-endian 8-byte word of the tidied UTF-8, the last
-padded with zeros, makes it mix(key ^ word). `mix` is SplitMix64's finaliser. An empty cell is 0.
+version: inference/encoding.md defines it. `_mix` is SplitMix64's finaliser. An empty cell is 0.
 """
 
 from collections.abc import Sequence
