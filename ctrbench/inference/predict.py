@@ -19,6 +19,7 @@ from ctrbench.files import atomic
 from ctrbench.inference.output import writable
 from ctrbench.inference.trained import TrainedModel
 from ctrbench.inference.unseen import Unseen
+from ctrbench.report.spreadsheet import defused, defused_row
 
 SCORE = "probability"
 _ENDING = re.compile(r"\.((?P<text>csv|tsv|txt)(\.gz|\.zst)?|parquet|pq)$")
@@ -60,10 +61,13 @@ def _write_parquet(path: Path, batches: Iterator[pa.RecordBatch]) -> None:
 
 def _write_text(path: Path, batches: Iterator[pa.RecordBatch], separator: str) -> None:
     first, header = next(batches), io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(first.schema.names)
+    names = first.schema.names
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(defused_row(names))
     with pa.output_stream(path) as file:  # compressed, if the name ends in .gz or .zst
         file.write(header.getvalue().encode())
         for batch in chain([first], batches):
+            *kept, scores = batch.columns
+            batch = pa.record_batch([*map(defused, kept), scores], names)
             # Arrow quotes all text or none, and ids are best left as bare as they came.
             try:
                 file.write(_lines(batch, separator, "none"))

@@ -12,6 +12,7 @@ from ctrbench.comparison.ranking import Ranking
 from ctrbench.comparison.statistics import METRICS
 from ctrbench.comparison.variants import Variant, written
 from ctrbench.report import text
+from ctrbench.report.spreadsheet import defused_row
 
 _DELTAS = {m: (f"delta_{m}", f"delta_{m}_low", f"delta_{m}_high") for m in METRICS}
 
@@ -72,13 +73,13 @@ def as_csv(rankings: list[Ranking], unranked: list[Run]) -> str:
     found = records(rankings, unranked)
     buffer = io.StringIO()
     rows = [list(found[0]), *(list(record.values()) for record in found)]
-    csv.writer(buffer, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    csv.writer(buffer, lineterminator="\n").writerows(
+        defused_row(map(_csv_cell, row)) for row in rows
+    )
     return buffer.getvalue().removesuffix("\n")
 
 
-def _csv_cell(value: Any) -> Any:
-    """A cell that no spreadsheet will run as a formula."""
-    if not isinstance(value, str | list):
-        return value
-    cell = text.printable(written(value))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _csv_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return text.printable(written(value)) if isinstance(value, str | list) else str(value)

@@ -234,7 +234,7 @@ def test_csv_and_json_hold_the_dataframes_rows(depth_sweep, outputs):
 
 def test_names_stay_text_in_every_format(record, outputs, tmp_path):
     record(0.3, data=HOSTILE, data__label=HOSTILE)
-    record(0.9, data=HOSTILE, data__label="@click")
+    record(0.9, data=HOSTILE, data__label="@SUM(1)")
     record(data=HOSTILE).update(status="failed", error=HOSTILE)
     assert "\x1b" not in render([outputs], html=tmp_path / "page.html")
     markdown = MarkdownIt().enable("table").render(render([outputs], "md"))
@@ -242,7 +242,7 @@ def test_names_stay_text_in_every_format(record, outputs, tmp_path):
         assert not page.tags & {"script", "em", "a"}
         assert HOSTILE.partition("\x1b")[0] in page.words
     cells = [cell for row in csv.reader(io.StringIO(render([outputs], "csv"))) for cell in row]
-    assert "'@click" in cells
+    assert "'@SUM(1)" in cells
     assert not [cell for cell in cells if re.match(r"[=@+]", cell)]
 
 

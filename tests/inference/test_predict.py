@@ -68,6 +68,33 @@ def test_kept_columns_come_out_unchanged(command, run, clicks, out):
     assert (found.id.tolist(), found["a, note"].tolist()) == (rows.id.tolist(), notes)
 
 
+@pytest.mark.parametrize("out", ["out.csv", "out.tsv", "out.parquet"])
+def test_a_kept_formula_stays_text_and_a_key_stays_as_it_is(command, run, clicks, out):
+    formulas = ["=SUM(A1)", "+cmd|' /C calc'!A0", "-2+3*A1", "@SUM(1)", " =1", "\t=1", "-A1"]
+    formulas += ["-5\n+A1", "=A1,B1"]
+    keys = [
+        "-5",
+        "+44",
+        "-1.5e3",
+        "-1,5",
+        "@shop",
+        "@a-b.de",
+        "@가게",
+        "-x_9Zq",
+        "-",
+        "a=b",
+        "",
+    ]
+    clicks[: len(formulas + keys)].assign(**{"=n": formulas + keys}).to_parquet("rows.parquet")
+    assert command("predict", run, "rows.parquet", "--out", out, "--keep", "=n").status == 0
+    if out.endswith("parquet"):
+        found, mark = pd.read_parquet(out), ""
+    else:
+        found = pd.read_csv(out, sep="\t" if "tsv" in out else ",", dtype=str, na_filter=False)
+        mark = "'"
+    assert found[f"{mark}=n"].tolist() == [mark + cell for cell in formulas] + keys
+
+
 def test_many_chunks_keep_their_order(command, run, clicks):
     rows = pd.concat([clicks] * 50)
     rows.to_parquet("rows.parquet")
