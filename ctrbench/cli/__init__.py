@@ -46,13 +46,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: object, status: int) -> int:
-    print(f"ctrbench: {message}", file=sys.stderr)
+    print(_printable(f"ctrbench: {message}"), file=sys.stderr)
     return status
+
+
+def _printable(message: str) -> str:
+    """A message may quote names from a file, whose control characters would steer the terminal."""
+    from ctrbench.report.text import printable
+
+    return "\n".join(map(printable, message.split("\n")))
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _printable(super().format(record))
 
 
 @contextmanager
 def _logs_on_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("ctrbench"), logging.StreamHandler()
+    handler.setFormatter(_Formatter())
     # Under torchrun every rank does the same, so the first speaks for all.
     handler.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     level = logger.level

@@ -1,5 +1,6 @@
 """What `ctrbench inspect` shows: the splits, the fields, memory, findings and the schema."""
 
+import json
 import re
 
 import numpy as np
@@ -40,7 +41,8 @@ def schema_yaml(dataset: Dataset) -> str:
         for key, value in dataset.settings.plain().items()
         if key == "name" or value not in (getattr(plain, key), getattr(sized, key))
     }
-    text = yaml.dump(chosen, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=96)
+    is_safe = json.dumps(chosen, ensure_ascii=False).isprintable()  # else it is written as escapes
+    text = yaml.dump(chosen, Dumper=_Dumper, sort_keys=False, allow_unicode=is_safe, width=96)
     return f"# Save as conf/data/NAME.yaml, then run with data=NAME\n{text.rstrip()}"
 
 

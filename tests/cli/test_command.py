@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import yaml
 
 from ctrbench.runs.folder import RunFolder
 
@@ -148,3 +149,15 @@ def test_help_fits_80_columns(command, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         command("--help")
     assert max(map(len, capsys.readouterr().out.splitlines())) <= 80
+
+
+def test_names_cannot_steer_the_terminal(command):
+    names = ["tags\x1b[2J", "site\x1b]0;title\x07", "fixed\x9b31m", "ad\u202e"]
+    rows = [f"{n % 2},a|b|c{n % 3},s{n % 2},k,a{n % 7}" for n in range(300)]
+    Path("log.csv").write_text("\n".join([",".join(["click", *names]), *rows]), encoding="utf-8")
+    words = ["inspect", "data=table", "data.label=click"]
+    shown = command(*words, "data.path=log.csv", f"data.multi=['{names[0]}']", "data.max_values=2")
+    assert shown.status == 0 and "only the last 2" in shown.err
+    assert names[3] in yaml.safe_load(shown.out.rpartition("\n\n")[2])["categorical"]
+    refused = command(*words, "data.path=absent\x1b[2J.csv")
+    assert (shown.out + shown.err + refused.err).replace("\n", "").isprintable()
