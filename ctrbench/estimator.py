@@ -22,6 +22,7 @@ from ctrbench.data.dataset import from_frame
 from ctrbench.errors import UserError
 from ctrbench.inference.trained import TrainedModel
 from ctrbench.kernels import torch_state
+from ctrbench.training.unused import refuse_unused
 
 _SECTIONS = {
     "model": ("embed_dim", "hidden_dim_list", "H_size_list", "cin_depth", "cin_width", "dropout"),
@@ -147,11 +148,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             values["model"] = _config_of(self.model)
         words = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
         # ./conf may be another project's, so it only supplies names that the package lacks.
-        return (
-            Configs(own_wins=False)
-            .job(words, {key: _plain(value) for key, value in values.items()})
-            .settings
-        )
+        job = Configs(own_wins=False).job(words, {k: _plain(value) for k, value in values.items()})
+        refuse_unused([job])
+        return job.settings
 
 
 def _config_of(cls: type) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ctrbench.errors import UserError, require
 from ctrbench.files import atomic
 from ctrbench.report import inspection
 from ctrbench.training.setup import memory_needed
+from ctrbench.training.unused import refuse_unused
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ def inspect(words: list[str], save: str | None, places: Places) -> None:
         require(bool(re.fullmatch(r"\w[\w-]*", save)), "--save", save, "a name such as clicks")
         if save in configs.options("data"):
             raise UserError(f"data={save} already exists; give --save another name")
-    chosen = configs.job(words).settings
+    refuse_unused([job := configs.job(words)])
+    chosen = job.settings
     dataset = prepare(chosen.data)
     sizes = {}
     for name in configs.options("model"):

@@ -27,10 +27,24 @@ settings:
 """
 
 
+class _Once(argparse.Action):
+    """argparse's own action would let a second value silently replace the first."""
+
+    is_given = False
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if self.is_given:
+            parser.error(f"{option} is given twice, and takes one value")
+        self.is_given = True
+        setattr(namespace, self.dest, values)
+
+
 class Parser(argparse.ArgumentParser):
     options: tuple[str, ...] = ()  # for completion: argparse keeps its own list private
 
     def add_argument(self, *names: Any, **details: Any) -> argparse.Action:
+        if names[0].startswith("-"):
+            details.setdefault("action", _Once)
         action = super().add_argument(*names, **details)
         self.options += tuple(action.option_strings)
         return action

@@ -12,12 +12,13 @@ from omegaconf import OmegaConf
 
 from ctrbench.config import Places
 from ctrbench.config.allowed_models import require_known_model
-from ctrbench.config.compose import Configs
+from ctrbench.config.compose import Configs, Job
 from ctrbench.config.overrides import refuse_sweep
 from ctrbench.errors import UserError
 from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.plan import Plan
+from ctrbench.training.unused import refuse_unused
 
 
 class _Dumper(yaml.SafeDumper):
@@ -37,7 +38,7 @@ def start(words: list[str], multirun: bool, cfg: str | None, places: Places) -> 
         shown = OmegaConf.masked_copy(plan.config.hydra, ["launcher", "sweeper"])
         print(OmegaConf.to_yaml({"hydra": shown}), end="")
     elif cfg:
-        jobs = plan.jobs() if is_sweep else [plan.configs.job(words)]
+        jobs = plan.jobs() if is_sweep else [_job(plan.configs, words)]
         settings = (job.settings.plain() for job in jobs)
         print(yaml.dump_all(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True), end="")
     elif is_sweep:
@@ -63,8 +64,13 @@ def resume(path: Path, words: list[str], places: Places) -> None:
     _show(folder)
 
 
+def _job(configs: Configs, words: list[str]) -> Job:
+    refuse_unused([job := configs.job(words)])
+    return job
+
+
 def _run(configs: Configs, words: list[str]) -> None:
-    job = configs.job(words)
+    job = _job(configs, words)
     from ctrbench import experiment
 
     with _resumable() as note:

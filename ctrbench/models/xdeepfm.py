@@ -1,7 +1,7 @@
 """xDeepFM (Lian et al., 2018, arXiv:1803.05170)."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -44,6 +44,15 @@ class xDeepFM(nn.Module):
             if use_dnn
             else None
         )
+
+    @staticmethod
+    def unused(settings: Mapping[str, Any]) -> dict[str, str]:
+        """The settings that the others leave without effect, and why."""
+        of_dnn = () if settings["use_dnn"] else ("hidden_dim_list", "dropout", "batch_norm")
+        found = dict.fromkeys(of_dnn, "with model.use_dnn=false")
+        if len(settings["H_size_list"]) == 1:
+            found["cin_split_half"] = "on a CIN of one layer"
+        return found
 
     @property
     def bias(self) -> Tensor:

@@ -80,7 +80,8 @@ class SweepFolder:
             settings = job.settings.plain()
             added.append(numbers.setdefault(_identity(settings), len(self.jobs)))
             if added[-1] == len(self.jobs):
-                label = " ".join(f"{key}={written(job.overrides[key])}" for key in swept)
+                shown = (key for key in swept if key in job.overrides)
+                label = " ".join(f"{key}={written(job.overrides[key])}" for key in shown)
                 self.jobs.append({"label": label, "overrides": job.overrides, "settings": settings})
         write_json(self.path / PLAN, self.plan)
         return added

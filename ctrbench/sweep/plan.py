@@ -15,6 +15,7 @@ from ctrbench.config.overrides import choices, parse
 from ctrbench.config.schema import Settings
 from ctrbench.errors import UnknownSetting, UserError
 from ctrbench.sweep import ranges
+from ctrbench.training.unused import refuse_unused, unused
 
 MAX_JOBS = 10_000
 _MAX_CAUSES = 10
@@ -43,6 +44,13 @@ class Plan:
     def with_values(self, values: Sequence[str]) -> list[str]:
         """The words of one job, given a word for each swept setting."""
         return list((self.words | {parse(word).key_or_group: word for word in values}).values())
+
+    def job(self, values: Sequence[str]) -> Job:
+        """One job, without what has no effect on it: jobs that differ only in that are one."""
+        words = self.with_values(values)
+        if dropped := unused(job := self.configs.job(words)):
+            return self.configs.job([w for w in words if parse(w).key_or_group not in dropped])
+        return job
 
     def outputs(self) -> Path:
         first = [ranges.samples(override)[0] for override in self.swept.values()]
@@ -76,7 +84,9 @@ class Plan:
             except UserError as error:
                 causes[str(error)] = error
         if not causes:
-            return jobs
+            refuse_unused(jobs)
+            pairs = zip(jobs, combinations, strict=True)
+            return [self.job(values) if unused(job) else job for job, values in pairs]
         if len(combinations) == 1:
             raise next(iter(causes.values()))
         lines = list(causes)[:_MAX_CAUSES]

@@ -54,7 +54,7 @@ class Search:
     def _job(self, trial: Any) -> Job:
         # Sorted, so that the order of the command line does not change the draws.
         words = [_draw(trial, self.plan.swept[key]) for key in sorted(self.plan.swept)]
-        return self.plan.configs.job(self.plan.with_values(words))
+        return self.plan.job(words)
 
 
 class Standings:

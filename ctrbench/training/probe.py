@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ctrbench.errors import UserError
 from ctrbench.features import FeatureDict
@@ -65,6 +66,26 @@ def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) 
         floats_per_row=sum(outputs) // _ROWS,
         has_bias=bool(((shifts - 1).abs() < 1e-3).all()),
     )
+
+
+def has_matrix_products(settings: Mapping[str, Any], features: FeatureDict) -> bool:
+    """Whether it has an operation that a lower precision applies to."""
+    with torch_state.borrowed(), torch.no_grad(), torch_operations():
+        model = build_model(settings, features).eval()
+        with torch.autocast("cpu", torch.bfloat16), _Types() as seen:
+            model(*_batch(features, has_values=True))
+    return torch.bfloat16 in seen.types
+
+
+class _Types(TorchFunctionMode):
+    """Notes the types of the tensors that torch's functions return."""
+
+    types: frozenset[torch.dtype] = frozenset()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(result := func(*args, **(kwargs or {})), Tensor):
+            self.types |= {result.dtype}
+        return result
 
 
 def shrunk(features: FeatureDict) -> FeatureDict:

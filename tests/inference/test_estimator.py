@@ -60,6 +60,7 @@ def test_sample_weights_count(xy):
         ({"settings": {"trainer.epoch": 1}}, "did you mean trainer.epochs"),
         ({"settings": {"data.path": "a.csv"}}, "no effect"),
         ({"epochs": 1, "settings": {"trainer.epochs": 2}}, "set by an argument"),
+        ({"dropout": 0.1, "settings": {"model.use_dnn": False}}, "dropout has no effect"),
         ({"batch_size": 0}, "batch_size is 0"),
     ],
 )
