@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"^[\x00- ]*[-=+@]"
+_FORMULA = r"^[\x00- ]*(=|[-+@]\d*\D)"  # signed ids are common, and are let through at once
 # Keys that only start like a formula: a signed number, or one word behind the sign.
 _KEY = r"^ *([-+]?[\d.,]+([eE][-+]?\d+)?%?|[-+][\pL\pN_.]*|-+|@[\pL\pN_.-]*) *$"
 _REFERENCE = r"^ *[-+][A-Za-z]{1,3}\d+ *$"  # a word, but -A1 would read another cell
