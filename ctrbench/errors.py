@@ -1,6 +1,8 @@
 """The errors that end a command with one message in place of a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class UserError(ValueError):
@@ -46,3 +48,21 @@ def require(holds: bool, setting: str, value: object, fix: str) -> None:
 
 def require_one_of(choices: Collection[object], setting: str, value: object) -> None:
     require(value in choices, setting, value, "one of " + ", ".join(map(str, choices)))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Tell a file that is missing, or that the user may not read, from a damaged one."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing; copy it again or repeat the run") from None
+    except OSError as error:
+        fix = "; ask its owner to let you read it" if isinstance(error, PermissionError) else ""
+        raise UserError(f"cannot read {path}: {error.strerror}{fix}") from error
+
+
+def require_readable(path: Path) -> None:
+    """For a file that a library will open, whose own error would not give the cause."""
+    with reading(path):
+        path.open("rb").close()

@@ -1,25 +1,30 @@
 """One run: data → model → fit → evaluate → record."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from ctrbench.config.model import model_settings, shorthand_values
+from ctrbench.config.model import model_class, model_settings, shorthand_values
 from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset, prepare
 from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.rows import Rows
 from ctrbench.errors import IdOutOfRange, RunError, UserError
 from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import tuned
 from ctrbench.metrics import metrics
+from ctrbench.runs import code
 from ctrbench.runs.folder import RunFolder
-from ctrbench.training import checkpoint, distributed, setup, tensorboard
+from ctrbench.runs.shortcomings import last_gain
+from ctrbench.training import checkpoint, distributed, resuming, score_check, setup, tensorboard
 from ctrbench.training.devices import choose_device
 from ctrbench.training.distributed import Ranks
 from ctrbench.training.loop import Trainer
@@ -31,6 +36,7 @@ def check(settings: Settings) -> None:
     """Refuse all that can be refused before any data is read."""
     settings.data.require_files()
     setup.check_training(settings)
+    code.record(model_class(settings.model))  # now, while the files are those that were imported
 
 
 def run(
@@ -58,7 +64,12 @@ def run(
             monitor=settings.trainer.monitor,
             init_from=settings.init_from,
             resumed_from_step=None,
-            fingerprints={"data": dataset.fingerprint, "test": dataset.test_fingerprint},
+            code=code.record(model_class(settings.model)),
+            fingerprints={
+                "data": dataset.fingerprint,
+                "test": dataset.test_fingerprint,
+                "parent": resuming.parent_fingerprint(settings.init_from),
+            },
             findings=dataset.findings,
             timing={"prepare_s": prepare_s},
         )
@@ -72,19 +83,20 @@ def resume(folder: RunFolder, device: str | None = None) -> RunFolder | None:
     """Go on from the folder's checkpoint, or from the start. `device` replaces its own."""
     if folder.result["status"] == "done":
         return folder
+    resuming.check_folder(folder)
     settings = saved_settings(folder.config)
     settings = settings.replace(device=device or settings.device)
     check(settings)
+    resuming.check_parent(folder, settings.init_from)
     dataset = _data(settings)
-    if dataset.fingerprint != folder.result.get("fingerprints", {}).get("data"):
-        raise UserError(f"the data has changed since {folder.path} began; start a new run")
+    resuming.check_data(folder, dataset)
     settings = setup.resolved(settings, dataset)
     with distributed.joined(choose_device(settings.device)) as team:
         if team.rank:
             _follow(settings, dataset, team, folder.checkpoint)
             return None
         with folder.recording():
-            folder.update(resumed_from_step=0)
+            folder.update(resumed_from_step=0, code=code.record(model_class(settings.model)))
             _lead(settings, dataset, team, folder)
     return folder
 
@@ -127,10 +139,15 @@ def _trainer(settings: ResolvedSettings, dataset: Dataset, team: Ranks) -> Itera
 
 
 def _lead(settings: ResolvedSettings, dataset: Dataset, team: Ranks, folder: RunFolder) -> None:
-    dataset.encoder.save(folder.path)
+    if not folder.has_encoder:
+        dataset.encoder.save(folder.path)
+        folder.seal_encoder()
     with _trainer(settings, dataset, team) as trainer:
         if folder.checkpoint.exists():
-            trainer.restore(folder.checkpoint)
+            try:
+                trainer.restore(folder.checkpoint)
+            except checkpoint.Damaged as error:
+                raise UserError(f"{error}; delete it to resume from the start") from error
             folder.update(resumed_from_step=trainer.progress.step)
             log.info("Resuming after step %d.", trainer.progress.step)
         _describe(trainer, dataset, folder)
@@ -178,16 +195,28 @@ def _describe(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
 
 def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
     """Keep the best weights, and test them once."""
-    progress, found = trainer.progress, {}
+    progress, found, constant = trainer.progress, {}, {}
     checkpoint.save(folder.weights, trainer.model.state_dict())
+    score_check.save(folder.score_check, trainer.model, dataset.encoder.feature_dict, dataset.train)
     for name, split in (("valid", dataset.valid), ("test", dataset.test)):
         scored = split.labels, trainer.logits(split), split.weights, split.groups
         found[name] = metrics(*scored)
+        constant[name] = _constant_logloss(dataset, split)
         folder.write_predictions(name, *scored)
+    folder.seal(folder.weights, folder.score_check)
     rate = trainer.loader.rows_in(progress.step) / progress.seconds
     folder.write_history(progress.history)
     folder.update(
         metrics=found,
+        constant_logloss=constant,
         best_epoch=progress.best_epoch,
+        last_gain=last_gain(progress.history, trainer.settings.monitor),
         timing={"train_s": progress.seconds, "train_rows_per_s": rate},
     )
+
+
+def _constant_logloss(dataset: Dataset, split: Rows) -> float:
+    """Of giving every row the training rows' click rate, as it was before any were left out."""
+    trained, seen = (np.average(r.labels, weights=r.weights) for r in (dataset.train, split))
+    logit = math.log(trained / (1 - trained)) + dataset.logit_offset
+    return float(np.logaddexp(0, logit) - seen * logit)

@@ -38,6 +38,13 @@ def metrics(
     return found
 
 
+def merit(found: dict[str, Any], monitor: str) -> float:
+    """The monitored metric, with more being better."""
+    if monitor == "auc-logloss":
+        return found["auc"] - found["logloss"]
+    return -found[monitor] if monitor == "logloss" else found[monitor]
+
+
 def auc(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The chance that a click outscores a non-click, a tie counting half. NaN without both."""
     clicked = np.asarray(labels) > 0

@@ -10,9 +10,12 @@ from typing import Any
 from ctrbench.comparison.statistics import METRICS
 from ctrbench.errors import UserError
 from ctrbench.runs.folder import RESULT, RunFolder
-from ctrbench.runs.migration import upgraded
+from ctrbench.runs.settings import dotted
+from ctrbench.runs.shortcomings import worse_than_constant
 
 MEASURES = tuple(f"{split}_{metric}" for split in ("valid", "test") for metric in METRICS)
+# The code counts as two more settings: the hash of the model's source, and ctrbench's version.
+CODE, VERSION = "code", "version"
 
 
 @dataclass
@@ -29,6 +32,9 @@ class Run:
     # For a setting, the other keys by which users can give it, with their values in this run.
     shorthands: dict[str, dict[str, Any]] = field(default_factory=dict)
     fingerprints: tuple[str, str] = ("", "")  # of the data, and of the test rows
+    commit: str = ""
+    worse_than_constant: bool = False
+    still_improving: bool = False
     test_rows: int = 0
     measures: dict[str, float | None] = field(default_factory=dict)
 
@@ -80,9 +86,11 @@ def _read(folder: RunFolder) -> Run:
     metrics = result["metrics"]
     run.seed = int(result["seed"])
     run.started = datetime.fromisoformat(result["started"]).timestamp()
-    config = folder.config
-    result = upgraded(result, config)
-    run.settings = {key: value for key, value in _dotted(config) if key != "seed"}
+    run.settings = {key: value for key, value in dotted(folder.config) if key != "seed"}
+    code = result["code"]
+    run.settings |= {CODE: str(code["model"]), VERSION: str(code["ctrbench"])}
+    if code["commit"]:
+        run.commit = code["commit"][:8] + (" with uncommitted edits" if code["dirty"] else "")
     run.shorthands = {key: dict(values) for key, values in result["shorthands"].items()}
     run.fingerprints = (str(result["fingerprints"]["data"]), str(result["fingerprints"]["test"]))
     run.test_rows = int(metrics["test"]["rows"])
@@ -92,13 +100,6 @@ def _read(folder: RunFolder) -> Run:
         run.measures[f"{split}_logloss"] = float(metrics[split]["logloss"])
     run.measures["parameters"] = float(result["parameters"])
     run.measures["train_s"] = float(result["timing"]["train_s"])
+    run.worse_than_constant = bool(worse_than_constant(result))
+    run.still_improving = bool(result.get("last_gain"))
     return run
-
-
-def _dotted(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Settings under their keys on the command line, where `model.name` is `model`."""
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield (prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"), value

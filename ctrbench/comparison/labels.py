@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ctrbench.comparison.discovery import Run
+from ctrbench.comparison.discovery import CODE, VERSION, Run
 from ctrbench.comparison.variants import Variant, comparable, written
 
 
 def label_keys(variants: Sequence[Variant]) -> list[str]:
-    """Of the keys that vary: the model, those that users typed, and any more that are needed."""
-    typed = {"model"}.union(*(run.overrides for variant in variants for run in variant.runs))
+    """Of the keys that vary: the model, its code, those that users typed, and any more needed."""
+    typed = {"model", CODE, VERSION}.union(*(run.overrides for v in variants for run in v.runs))
     varying, shorthands = _varying_keys(variants), _shorthand_keys(variants)
     keys = [key for key in varying if key in typed]
     for key in varying:
@@ -55,6 +55,8 @@ def run_label(run: Run) -> str:
 
 def _varying_keys(variants: Sequence[Variant]) -> list[str]:
     keys = ["model", "optimizer", *(key for variant in variants for key in variant.values)]
+    if _count_distinct(variants, ["model", CODE]) == _count_distinct(variants, ["model"]):
+        keys = [key for key in keys if key != CODE]  # that two models differ in it is no news
     return [key for key in dict.fromkeys(keys) if _count_distinct(variants, [key]) > 1]
 
 

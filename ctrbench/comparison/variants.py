@@ -13,11 +13,7 @@ import yaml
 
 from ctrbench.comparison.discovery import Run
 from ctrbench.comparison.statistics import Difference
-
-# Where the files lie does not matter: the fingerprints already compare their contents.
-_LOCATIONS = {"data.path", "data.valid_path", "data.test_path"}
-# These change how long a run takes, not what it computes. They count only where a user varies them.
-_PLACEMENT = {"device", "trainer.threads", "trainer.memory_limit_gb"}
+from ctrbench.runs.settings import LOCATIONS, PLACEMENT
 
 
 @dataclass
@@ -63,7 +59,7 @@ class Variant:
 
 def group_seeds(runs: Sequence[Run]) -> list[Variant]:
     """The variants among finished runs on one data set."""
-    ignored = _LOCATIONS | {key for key in _PLACEMENT if not _varied_by_user(key, runs)}
+    ignored = LOCATIONS | {key for key in PLACEMENT if not _varied_by_user(key, runs)}
     by_settings = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started):
         counted = ((key, value) for key, value in run.settings.items() if key not in ignored)

@@ -29,6 +29,7 @@ def compare(
 
     frame = pd.DataFrame(records(*compared(paths, baseline, metric)))
     counts = ["ranking", "rank", "seeds", "parameters", "test_rows"]
+    counts += ["worse_than_constant", "still_improving"]
     return frame.astype(dict.fromkeys(counts, "Int64"))
 
 

@@ -30,7 +30,8 @@ def records(rankings: list[Ranking], unranked: list[Run]) -> list[dict[str, Any]
     keys = ["data", "ranking", "rank", "setting", *settings, "status", "seeds"]
     keys += [key for measure in MEASURES for key in (measure, f"{measure}_sd")]
     keys += ["parameters", "train_s", "test_rows", *_DELTAS["auc"], *_DELTAS["logloss"]]
-    keys += ["metric", "verdict", "seed_noise", "error", "runs"]
+    keys += ["metric", "verdict", "seed_noise", "worse_than_constant", "still_improving"]
+    keys += ["error", "runs"]
     return [{key: record.get(key) for key in keys} for record in found]
 
 
@@ -46,6 +47,8 @@ def _of_variant(variant: Variant, ranking: Ranking) -> dict[str, Any]:
         "metric": ranking.metric,
         "verdict": variant.verdict,
         "seed_noise": "included" if ranking.knows_seed_noise(variant) else "unknown",
+        "worse_than_constant": sum(run.worse_than_constant for run in variant.runs),
+        "still_improving": sum(run.still_improving for run in variant.runs),
         "runs": [str(run.folder.path) for run in variant.runs],
     }
     for measure in MEASURES:

@@ -1,7 +1,9 @@
 """What a comparison says in words, whether on a terminal, in Markdown or on a page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
 
+from ctrbench.comparison.discovery import CODE, VERSION, Run
 from ctrbench.comparison.ranking import Ranking
 from ctrbench.comparison.variants import Variant
 from ctrbench.report import text
@@ -20,14 +22,16 @@ def heading(ranking: Ranking) -> str:
 def conclusion(ranking: Ranking) -> list[str]:
     """The answer, as a headline and the sentences that support it."""
     if not ranking.others:
-        return [f"{ranking.reference.label} is the only setting run on these rows."]
+        headline = f"{ranking.reference.label} is the only setting run on these rows."
+        return [headline, *_shortcomings(ranking)]
     headline = f"{ranking.variants[0].label} is best on validation."
-    return [headline, *_verdicts(ranking), *_quicker_alternative(ranking)]
+    return [headline, *_verdicts(ranking), *_quicker_alternative(ranking), *_shortcomings(ranking)]
 
 
 def notes(ranking: Ranking) -> list[str]:
     """The small print below the table."""
-    return [*_one_seed(ranking), *_method(ranking), *_not_shown(ranking), *ranking.problems]
+    found = [*_one_seed(ranking), *_method(ranking), *_versions(ranking), *_not_shown(ranking)]
+    return found + ranking.problems
 
 
 def _verdicts(ranking: Ranking) -> Iterator[str]:
@@ -55,6 +59,39 @@ def _quicker_alternative(ranking: Ranking) -> Iterator[str]:
         if seconds(quickest) < _CLEARLY_QUICKER * seconds(best):
             share = seconds(quickest) / seconds(best)
             yield f"The quickest of those, {quickest.label}, trains in {share:.0%} of the time."
+
+
+def _shortcomings(ranking: Ranking) -> Iterator[str]:
+    if which := _having(ranking, lambda run: run.worse_than_constant):
+        yield f"Worse in logloss than a constant: {which}."
+    if which := _having(ranking, lambda run: run.still_improving):
+        yield f"Still improving at the last epoch, so more trainer.epochs may help: {which}."
+
+
+def _having(ranking: Ranking, holds: Callable[[Run], bool]) -> str:
+    """The variants that have such a run: by label, or by rank where there are many."""
+    counts = [sum(map(holds, variant.runs)) for variant in ranking.variants]
+    if len(counts) > 1 and counts == [len(variant.runs) for variant in ranking.variants]:
+        return "every run"
+    by_rank, names = sum(map(bool, counts)) > _MOST_NAMED, []
+    for place, (variant, count) in enumerate(zip(ranking.variants, counts, strict=True), 1):
+        if count:
+            seeds = f" ({count} of {len(variant.runs)} seeds)" if count < len(variant.runs) else ""
+            names.append(f"{place if by_rank else variant.label}{seeds}")
+    return f"{'ranks ' * by_rank}{text.listed(names)}" if names else ""
+
+
+def _versions(ranking: Ranking) -> Iterator[str]:
+    """Which hash is which, since a hash does not say."""
+    runs = sorted((run for v in ranking.variants for run in v.runs), key=lambda run: run.started)
+    for key, owner in ((CODE, "the models' source"), (VERSION, "ctrbench")):
+        if key in ranking.label_keys:
+            first: dict[str, str] = {}
+            for run in runs:
+                day = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
+                commit = f", commit {run.commit}" if run.commit and key == CODE else ""
+                first.setdefault(run.settings[key], f"{key}={run.settings[key]} ({day}{commit})")
+            yield f"Versions of {owner}, oldest first: {', '.join(first.values())}."
 
 
 def _one_seed(ranking: Ranking) -> Iterator[str]:

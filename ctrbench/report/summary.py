@@ -4,6 +4,7 @@ from typing import Any
 
 from ctrbench.report import text
 from ctrbench.runs.folder import RunFolder
+from ctrbench.runs.shortcomings import worse_than_constant
 
 
 def summary(folder: RunFolder) -> str:
@@ -16,7 +17,7 @@ def summary(folder: RunFolder) -> str:
     blocks = [
         [title],
         metrics_table(metrics) if metrics else [],
-        notes,
+        [*notes, *_shortcomings(result)],
         [*_costs(result), f"Saved in {folder.path}"],
     ]
     return "\n\n".join("\n".join(map(text.printable, lines)) for lines in blocks if lines)
@@ -31,6 +32,20 @@ def metrics_table(metrics: dict[str, dict[str, Any]]) -> list[str]:
     ]
     titles = ["", *(text.METRIC_NAMES[key] for key in shown), "rows"]
     return text.aligned([titles, *rows], left={0})
+
+
+def _shortcomings(result: dict[str, Any]) -> list[str]:
+    lines = []
+    if splits := worse_than_constant(result):
+        constant = [f"{text.decimal(result['constant_logloss'][s])} on {s}" for s in splits]
+        lines.append(f"Worse than a constant, whose logloss is {text.listed(constant)}.")
+    if gain := result.get("last_gain"):
+        metric = text.METRIC_NAMES.get(result["monitor"], result["monitor"])
+        lines.append(
+            f"Still improving at the last epoch, by {gain:.2g} in validation {metric}; "
+            "more trainer.epochs may help."
+        )
+    return lines
 
 
 def _costs(result: dict[str, Any]) -> list[str]:

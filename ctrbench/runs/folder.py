@@ -17,16 +17,18 @@ from typing import TYPE_CHECKING, Any, Self
 import yaml
 from filelock import FileLock, Timeout
 
-from ctrbench.errors import Diverged, RunError, UserError
-from ctrbench.files import atomic, write_json
-from ctrbench.runs import machine, predictions
+from ctrbench.errors import Diverged, RunError, UserError, reading, require_readable
+from ctrbench.files import atomic, checksum, sync, write_json
+from ctrbench.runs import machine, migration, predictions, settings
 from ctrbench.runs.process import log_copied_to, sigterm_as_interrupt
 
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 RESULT = "result.json"
+_ENCODER = ("encoder.json", "feature_dict.json", "vocabularies.arrow", "arrays.safetensors")
+_DRAFTS = ("." + "[0-9a-f]" * 8 + ".*", ".tmp??????")  # ours, and those of safetensors
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _RESERVE_BYTES = 1 << 18
 _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times faster where it is built
@@ -39,6 +41,7 @@ class RunFolder:
         self.path = Path(path)
         self.weights = self.path / "weights.safetensors"
         self.checkpoint = self.path / "checkpoint.safetensors"
+        self.score_check = self.path / "score_check.safetensors"
         self._lock = self.path / ".lock"
         self._reserve = self.path / ".reserve"
 
@@ -58,7 +61,8 @@ class RunFolder:
         try:
             draft.path.mkdir(parents=True)
             draft.write_config(config)
-            write_json(draft.path / RESULT, _strict(result))
+            # A copy and no checksum, so that an edit can be named and undone.
+            draft._write_result(_strict(result | {"settings": config}))
             draft.path.rename(path)
         except OSError as error:
             shutil.rmtree(draft.path, ignore_errors=True)
@@ -76,11 +80,21 @@ class RunFolder:
             result = self._stored_result()  # it may have finished since the first look
             if result["status"] == "running":
                 result |= {"status": "interrupted", "error": "its process ended without a result"}
-        return result
+        return self._upgraded(result) if result["format"] == 1 else result
 
     @property
     def config(self) -> dict[str, Any]:
-        return self._read("config.yaml", lambda text: yaml.load(text, _SafeLoader), dict)
+        """config.yaml, which is refused if it no longer says what the run was made with."""
+        config = self._read("config.yaml", lambda text: yaml.load(text, _SafeLoader), dict)
+        recorded = self._stored_result().get("settings")
+        if recorded and (edit := settings.first_edit(recorded, _strict(config))):
+            file = self.path / "config.yaml"
+            raise UserError(f"{file} has changed: {edit}; put that back, or start a new run")
+        return config
+
+    @property
+    def has_encoder(self) -> bool:
+        return _ENCODER[0] in self._checksums()
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -96,8 +110,34 @@ class RunFolder:
     def predictions_path(self, split: str) -> Path:
         return self.path / f"predictions_{split}.parquet"
 
+    def checksum(self, file: Path) -> str:
+        """The recorded one, or for a run that has none, the file's own."""
+        with reading(file):
+            return self._checksums().get(file.name) or checksum(file)
+
+    def verify(self) -> None:
+        """Refuse the run unless each file that it needs can be read, and is as it was written."""
+        for name, recorded in self._checksums().items():
+            require_readable(file := self.path / name)
+            with reading(file):
+                is_changed = recorded and checksum(file) != recorded
+            if is_changed:
+                raise UserError(
+                    f"{file} is cut short, damaged or edited: its checksum differs from the "
+                    "recorded one; copy it again or repeat the run"
+                )
+
+    def seal(self, *files: Path) -> None:
+        """Add these to the files that the run needs: force them to disk, and record checksums."""
+        for file in files:
+            sync(file)
+        self.update(checksums={f.relative_to(self.path).as_posix(): checksum(f) for f in files})
+
+    def seal_encoder(self) -> None:
+        self.seal(*(file for name in _ENCODER if (file := self.path / name).exists()))
+
     def write_config(self, config: dict[str, Any]) -> None:
-        with atomic(self.path / "config.yaml") as draft:
+        with atomic(self.path / "config.yaml", durable=True) as draft:
             text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
             draft.write_text(text, encoding="utf-8")
 
@@ -123,14 +163,7 @@ class RunFolder:
 
     def update(self, **fields: Any) -> None:
         """Merge `fields` into result.json, nested mappings key by key."""
-        result = _merged(self._stored_result(), _strict(fields))
-        try:
-            write_json(self.path / RESULT, result)
-        except OSError as error:
-            if error.errno not in _DISK_FULL:
-                raise
-            self._reserve.unlink(missing_ok=True)
-            write_json(self.path / RESULT, result)
+        self._write_result(_merged(self._stored_result(), _strict(fields)))
 
     @contextmanager
     def recording(self) -> Iterator[Self]:
@@ -141,6 +174,8 @@ class RunFolder:
             self.update(status="running", error=None, **where)
             try:
                 yield self
+                for path in (*filter(Path.is_file, self.path.iterdir()), self.path.parent):
+                    sync(path)  # the folder's own turn comes with result.json
             except BaseException as error:
                 self._end(*_outcome(error))
                 raise
@@ -158,8 +193,9 @@ class RunFolder:
         except OSError as error:
             raise UserError(f"cannot write to {self.path}: {error.strerror}") from error
         try:
-            for draft in self.path.glob("." + "[0-9a-f]" * 8 + ".*"):  # left by a killed run
-                draft.unlink()
+            for pattern in _DRAFTS:  # left by a killed run
+                for draft in self.path.glob(pattern):
+                    draft.unlink()
             with suppress(OSError), atomic(self._reserve) as draft:
                 draft.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros could be compressed away
             yield
@@ -185,6 +221,27 @@ class RunFolder:
                 return False
         except OSError:  # held, or not ours to test: the stored status stands
             return True
+
+    def _checksums(self) -> dict[str, str | None]:
+        return self.result.get("checksums") or {}
+
+    def _upgraded(self, result: dict[str, Any]) -> dict[str, Any]:
+        history = []
+        with suppress(UserError):  # scoring does not need it
+            history = self.history
+        try:
+            return migration.upgraded(result, self.config, history)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise UserError(f"{self.path / RESULT} is incomplete ({error!r})") from error
+
+    def _write_result(self, result: dict[str, Any]) -> None:
+        try:
+            write_json(self.path / RESULT, result, durable=True)
+        except OSError as error:
+            if error.errno not in _DISK_FULL:
+                raise
+            self._reserve.unlink(missing_ok=True)
+            write_json(self.path / RESULT, result, durable=True)
 
     def _stored_result(self) -> dict[str, Any]:
         result = self._read(RESULT, json.loads, dict)
@@ -224,7 +281,7 @@ def _outcome(error: BaseException) -> tuple[str, str]:
 
 def _strict(content: Any) -> Any:
     """Plain JSON values: NumPy's numbers become Python's, NaN and infinity null."""
-    text = json.dumps(content, default=lambda value: value.tolist())
+    text = json.dumps(content, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
     return json.loads(text, parse_constant=lambda _: None)
 
 

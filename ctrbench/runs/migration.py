@@ -1,18 +1,34 @@
-"""Keys that result.json has gained, worked out for the runs that were stored without them."""
+"""The keys of result.json that format 1 lacks, worked out from what its runs do hold."""
 
 from typing import Any
 
+from ctrbench.runs.code import UNKNOWN
+from ctrbench.runs.shortcomings import last_gain
 
-def upgraded(result: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
-    """`result` as it would be written today. The run's folder is left as it is."""
-    if "shorthands" in result:
-        return result
-    return result | {"shorthands": _cin_shorthands(config.get("model", {}))}
+_NEEDED = ("encoder.json", "feature_dict.json", "vocabularies.arrow", "weights.safetensors")
 
 
-def _cin_shorthands(model: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Before results recorded their shorthands, only the CIN's list of widths had any."""
-    widths = model.get("H_size_list")
+def upgraded(result: dict[str, Any], config: dict[str, Any], history: list[Any]) -> dict[str, Any]:
+    """`result` with today's keys. Its `format` and the run's folder are left as they are."""
+    version = result.get("versions", {}).get("ctrbench", UNKNOWN)
+    gained: dict[str, Any] = {
+        "shorthands": _cin_shorthands(config.get("model")),
+        "code": {"model": UNKNOWN, "ctrbench": version, "commit": None, "dirty": None},
+    }
+    if result["status"] == "done":
+        gained["checksums"] = dict.fromkeys(_NEEDED)
+        gained["last_gain"] = last_gain(history, result["monitor"])
+        # The training rows' click rate was not recorded, so each split's own stands in.
+        gained["constant_logloss"] = {
+            split: found.get("ne") and found["logloss"] / found["ne"]
+            for split, found in result["metrics"].items()
+        }
+    return gained | result
+
+
+def _cin_shorthands(model: Any) -> dict[str, dict[str, Any]]:
+    """Only the CIN's list of widths had any."""
+    widths = model.get("H_size_list") if isinstance(model, dict) else None
     if not widths or not isinstance(widths, list):
         return {}
     width = widths[0] if all(each == widths[0] for each in widths) else widths

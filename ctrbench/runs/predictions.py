@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ctrbench.arrays import probabilities, to_arrow
-from ctrbench.errors import UserError
+from ctrbench.errors import UserError, require_readable
 
 _ROW_GROUP = 1 << 20
 
@@ -41,6 +41,7 @@ def write(
 
 def read(path: Path, columns: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """The named columns that the file has, or all of them."""
+    require_readable(path)
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             if not {"label", "logit"} <= set(file.schema_arrow.names):
@@ -48,8 +49,8 @@ def read(path: Path, columns: Sequence[str] = ()) -> dict[str, np.ndarray]:
             table = file.read(columns or None)
         return {name: _to_numpy(table[name]) for name in table.column_names}
     except (OSError, pa.ArrowException) as error:
-        cause = "cut short or damaged" if path.exists() else "missing"
-        raise UserError(f"{path} is {cause}; copy it again or repeat the run") from error
+        fix = "copy it again or repeat the run"
+        raise UserError(f"{path} is cut short or damaged; {fix}") from error
 
 
 def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:

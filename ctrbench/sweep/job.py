@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import logging
 import platform
 import shutil
 import sys
@@ -20,9 +21,12 @@ from ctrbench import experiment
 from ctrbench.config.schema import TrainerSettings
 from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
+from ctrbench.training.resuming import code_change
 
 SETTLED = ("done", "diverged", "running")
 """The statuses of jobs that are not started again. The same seed would diverge again."""
+
+log = logging.getLogger(__name__)
 
 
 def run_job(
@@ -45,6 +49,9 @@ def run_job(
     home = Path(sweep.plan["cwd"])  # which the data's relative paths start from
     try:
         with chdir(home if home.is_dir() else "."):
+            if run and (change := code_change(run)):
+                log.info("The job starts again in a new folder, as %s.", change.partition(";")[0])
+                run = None
             if run:  # it keeps its thread count, on which the order of its sums depends
                 experiment.resume(run, settings.device)
             else:

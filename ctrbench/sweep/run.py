@@ -9,7 +9,8 @@ from pathlib import Path
 from ctrbench import experiment
 from ctrbench.comparison.statistics import METRICS
 from ctrbench.config import GROUPS
-from ctrbench.config.allowed_models import require_known_model
+from ctrbench.config.allowed_models import known_model, require_known_model
+from ctrbench.config.model import model_class
 from ctrbench.config.overrides import parse
 from ctrbench.config.schema import Settings
 from ctrbench.data.read.paths import shards
@@ -18,6 +19,7 @@ from ctrbench.report import text
 from ctrbench.report.comparison import compared
 from ctrbench.report.formats import FORMATS
 from ctrbench.report.page import write_report
+from ctrbench.runs import code
 from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.job import SETTLED
@@ -41,6 +43,8 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
         _require_known_models(sweep, plan.configs.own)
         if not sweep.jobs and not adds_jobs:
             raise UserError(f"{sweep.path} ended before it had any job; run the sweep again")
+        if search or sweep.plan["trials"]:
+            _require_same_code(sweep, plan.configs.own, adds_jobs)
     on_folder(sweep)
 
     with sweep.claimed():
@@ -94,6 +98,21 @@ def _require_known_models(sweep: SweepFolder, own: list[Path]) -> None:
                 configs[str(config.get("model"))] = config
     for config in configs.values():
         require_known_model(config, sweep.path, own)
+
+
+def _require_same_code(sweep: SweepFolder, own: list[Path], adds_jobs: bool) -> None:
+    """A search draws trials from earlier scores and names one winner, so it has one version."""
+    results = [sweep.result_of(number) for number in range(len(sweep.jobs))]
+    if not adds_jobs and all(result["status"] in SETTLED for result in results):
+        return
+    done = {
+        str(result["code"]): (result["code"], job["settings"])
+        for job, result in zip(sweep.jobs, results, strict=True)
+        if result["status"] == "done"
+    }
+    for recorded, config in done.values():
+        if change := code.change(recorded, model_class(known_model(config, sweep.path, own))):
+            raise UserError(f"cannot go on with the search {sweep.path}: {change}, or start anew")
 
 
 def _compare(sweep: SweepFolder) -> None:

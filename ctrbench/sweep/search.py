@@ -12,11 +12,11 @@ from ctrbench.config.overrides import choices
 from ctrbench.errors import UserError, require, require_one_of
 from ctrbench.extras import not_installed
 from ctrbench.files import atomic
+from ctrbench.metrics import merit
 from ctrbench.sweep import ranges
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.launch import Launcher
 from ctrbench.sweep.plan import Plan
-from ctrbench.training.loop import merit
 
 _SWEEPER_KEYS = ("n_trials", "n_jobs", "direction", "sampler", "params")
 _SAMPLER_KEYS = ("seed", "n_startup_trials")

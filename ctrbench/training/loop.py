@@ -21,7 +21,7 @@ from ctrbench.errors import Diverged
 from ctrbench.kernels import torch_state
 from ctrbench.kernels.rows import RowGradient
 from ctrbench.kernels.runtime import runs_kernels
-from ctrbench.metrics import metrics
+from ctrbench.metrics import merit, metrics
 from ctrbench.models.build import shift_bias
 from ctrbench.training import checkpoint, scoring
 from ctrbench.training.average import Average
@@ -199,10 +199,3 @@ class Trainer:
 
 def _loss(logits: Tensor, batch: Rows) -> Tensor:
     return binary_cross_entropy_with_logits(logits, batch.labels, batch.weights, reduction="sum")
-
-
-def merit(found: dict[str, Any], monitor: str) -> float:
-    """The monitored metric, with more being better."""
-    if monitor == "auc-logloss":
-        return found["auc"] - found["logloss"]
-    return -found[monitor] if monitor == "logloss" else found[monitor]

@@ -38,6 +38,7 @@ def check_training(settings: Settings) -> None:
         parent = RunFolder(settings.init_from)
         if (status := parent.result["status"]) != "done":
             raise UserError(f"init_from needs a finished run, and {parent.path} is {status}")
+        parent.verify()
         warm_start.check_same_model(parent.config["model"], settings.plain()["model"], parent.path)
 
 

@@ -140,7 +140,7 @@ def finished_runs(bench: Bench, runs: int, test_rows: int) -> Path:
             config = template.config
             folder = RunFolder.create(parent, config | {"model": config["model"] | setting})
             folder.write_history(template.history)
-            folder.update(**template.result | {"seed": number % 4})
+            folder.update(**template.result | {"seed": number % 4, "settings": folder.config})
             logits = np.float32(truth + random.normal(0, 0.3, test_rows))
             folder.write_predictions("test", labels, logits)
 

@@ -40,8 +40,11 @@ def record(tmp_path):
                 for epoch in (1, 2, 3)
             ]
         )
+        depth = len(config["model"]["H_size_list"])
         folder.update(
             status="done",
+            code={"model": "c0de", "ctrbench": "0.2.0+abc", "commit": None, "dirty": None},
+            shorthands={"model.H_size_list": {"model.cin_depth": depth, "model.cin_width": 16}},
             overrides=overrides | {"seed": seed},
             fingerprints={"data": "files", "test": rows},
             metrics=metrics,

@@ -93,10 +93,10 @@ def test_updates_merge_and_stay_strict_json(folder):
     assert folder.history == [{"step": 5, "train_loss": None}]
 
 
-def test_a_config_reads_back_as_written(folder):
-    config = {"data": {"label": "${oc.env:HOME}", "ignore": ["no", "007", "클릭"]}, "lr": 1e-5}
-    folder.write_config(config)
-    assert folder.config == config
+def test_a_config_reads_back_as_written(tmp_path):
+    data = {"name": "x", "label": "${oc.env:HOME}", "ignore": ["no", "007", "클릭"]}
+    config = CONFIG | {"data": data, "lr": 1e-5, "limit": math.inf}
+    assert RunFolder.create(tmp_path, config).config == config
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_config_reads_back_as_written(folder):
     [
         ('{"format": 1, "sta', "cut short or damaged"),
         ("", "cut short or damaged"),
-        ('{"format": 2}', "upgrade ctrbench"),
+        ('{"format": 3}', "upgrade ctrbench"),
         ('{"accuracy": 0.9}', "not the result of a ctrbench run"),
     ],
 )

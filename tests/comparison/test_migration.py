@@ -19,16 +19,12 @@ STORED = Path(__file__).parents[1] / "inference" / "stored" / "format-1"
 )
 def test_a_stored_run_gains_its_shorthands(model, shorthands):
     folder = RunFolder(STORED / model)
-    assert upgraded(folder.result, folder.config) == folder.result | {"shorthands": shorthands}
+    assert folder.result["shorthands"] == shorthands
 
 
 def test_layers_of_equal_width_have_one_width():
-    found = upgraded({}, {"model": {"H_size_list": [16, 16]}})["shorthands"]
+    found = upgraded({"status": "failed"}, {"model": {"H_size_list": [16, 16]}}, [])["shorthands"]
     assert found == {"model.H_size_list": {"model.cin_depth": 2, "model.cin_width": 16}}
-
-
-def test_recorded_shorthands_stand():
-    assert upgraded({"shorthands": {}}, RunFolder(STORED / "xdeepfm").config) == {"shorthands": {}}
 
 
 def test_a_stored_run_is_found_by_its_depth_and_left_as_it_is(tmp_path):

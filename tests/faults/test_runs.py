@@ -61,7 +61,7 @@ def test_what_a_kill_leaves_at_any_moment_resumes_to_the_same_result(command, mo
         assert not had_trained or run.result["resumed_from_step"] == run.history[-1]["step"]
 
 
-@pytest.mark.parametrize("writes", range(0, 16, 2))
+@pytest.mark.parametrize("writes", range(0, 20, 2))
 def test_a_disk_that_fills_at_any_moment_gets_one_message(writes, command, monkeypatch):
     done, write = count(), Path.write_text
 
@@ -84,7 +84,7 @@ def test_a_disk_that_fills_at_any_moment_gets_one_message(writes, command, monke
 
 def test_an_id_damaged_deep_in_the_cache_stops_the_run_with_the_fix(command, monkeypatch):
     monkeypatch.setenv("CTRBENCH_CACHE", "cache")
-    monkeypatch.setattr(cache, "_piece_digest", lambda *_: b"")  # as beyond a file's first piece
+    monkeypatch.setattr(cache, "piece_checksum", lambda *_: b"")  # as beyond a file's first piece
     command("inspect", *RUN[:3])
     stat = (file := cache.entries()[0].path / "train.ids.npy").stat()
     file.write_bytes(file.read_bytes()[:-4] + b"\x7f" * 4)

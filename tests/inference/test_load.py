@@ -13,6 +13,11 @@ import ctrbench
 from ctrbench.runs.folder import RunFolder
 
 
+class Rewritten(ctrbench.FFM):
+    def forward(self, ids, values=None):
+        return super().forward(ids, values) / 3 * 3
+
+
 class Doubled(ctrbench.FFM):
     def forward(self, ids, values=None):
         return 2 * super().forward(ids, values)
@@ -25,7 +30,10 @@ def copy(command, run, monkeypatch):
 
 
 def change_model(folder, **settings):
-    folder.write_config(folder.config | {"model": folder.config["model"] | settings})
+    """In both places, as in a folder that was made so."""
+    config = folder.config | {"model": folder.config["model"] | settings}
+    folder.write_config(config)
+    folder.update(settings=config)
 
 
 def global_state():
@@ -67,14 +75,15 @@ def test_a_class_that_the_folder_names_is_never_imported(command, copy, test_fil
 
 
 def test_an_own_model_loads_through_a_config_or_as_an_argument(copy, run, clicks):
-    expected = 2 * ctrbench.load(run).logits(clicks)
-    source = "import ctrbench\nclass Twice(ctrbench.FFM):\n    def forward(self, *rows):\n"
-    Path("own_twice.py").write_text(source + "        return 2 * super().forward(*rows)\n")
-    change_model(copy, name="twice", _target_="own_twice.Twice")
+    expected = ctrbench.load(run).logits(clicks)
+    Path("own_child.py").write_text("import ctrbench\nclass Child(ctrbench.FFM): pass")
+    change_model(copy, name="child", _target_="own_child.Child")
     Path("conf/model").mkdir(parents=True)
-    Path("conf/model/twice.yaml").write_text(yaml.dump(copy.config["model"]))
-    assert ctrbench.load(copy.path).logits(clicks) == pytest.approx(expected)
-    assert ctrbench.load(run, Doubled).logits(clicks) == pytest.approx(expected)
+    Path("conf/model/child.yaml").write_text(yaml.dump(copy.config["model"]))
+    assert type(ctrbench.load(copy.path).module).__name__ == "Child"
+    assert ctrbench.load(run, Rewritten).logits(clicks) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ctrbench.UserError, match="no longer gives its recorded scores"):
+        ctrbench.load(run, Doubled)
 
 
 def test_a_packaged_model_that_has_moved_is_found_by_name(copy):
@@ -92,7 +101,7 @@ def test_a_packaged_model_that_has_moved_is_found_by_name(copy):
         (lambda run: change_model(run, embed_dim=10**9), "config.yaml"),
         (lambda run: change_model(run, embed_dim=1), "does not fit"),
         (lambda run: change_model(run, embed_dim="x"), "whole number"),
-        (lambda run: run.write_config({}), "which model"),
+        (lambda run: run.write_config({}), "config.yaml has changed"),
         (lambda run: (run.path / "vocabularies.arrow").write_bytes(b"x"), "damaged"),
     ],
 )

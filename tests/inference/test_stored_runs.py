@@ -19,6 +19,7 @@ def folder(command):
     return shutil.copytree(STORED / "format-1", Path("stored"))
 
 
+@pytest.mark.xfail(strict=True, reason="format 2 is stored when it is released")
 def test_the_current_format_has_stored_runs():
     assert {STORED / f"format-{FORMAT}" / model for model in ("xdeepfm", "ffm")} <= set(RUNS)
 

@@ -84,5 +84,5 @@ def test_changed_data_is_refused(settings_for, tmp_path):
 def test_a_damaged_checkpoint_is_named(settings_for, tmp_path):
     folder = interrupted(settings_for(model="lr"), tmp_path, 10)
     folder.checkpoint.write_bytes(folder.checkpoint.read_bytes()[:-9])
-    with pytest.raises(UserError, match=r"checkpoint\.safetensors is missing, cut short"):
+    with pytest.raises(UserError, match=r"checkpoint\.safetensors is cut short.*delete it"):
         experiment.resume(folder)

@@ -15,22 +15,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from ctrbench.data.threads import threaded_map
 from ctrbench.errors import UserError
-from ctrbench.files import atomic, write_json
+from ctrbench.files import atomic, checksum, piece_checksum, write_json
 
 log = logging.getLogger(__name__)
 _MANIFEST = "manifest.json"
 _KEY = "[0-9a-f]" * 32  # as a glob
 _SETTLED_NS = 2e9  # a file written just now could be written again without its times moving
-_PIECE_BYTES = 16 << 20  # a file is hashed in pieces, on all cores
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,7 @@ def digest(file: Path) -> str:
         if len(remembered := note.read_text()) == 64:
             return remembered
     settled = time.time_ns() - before[-1] > _SETTLED_NS
-    pieces = threaded_map(partial(_piece_digest, file), range(0, before[2], _PIECE_BYTES))
-    found = hashlib.sha256(b"".join(pieces)).hexdigest()
+    found = checksum(file)
     if settled and identity(file) == before:
         with suppress(OSError):
             _write_note(note, found)
@@ -150,15 +147,6 @@ def publish(draft: Path, request: str, name: str, manifest: dict[str, Any]) -> N
     _write_note(root() / "requests" / request, name)
 
 
-def _piece_digest(file: Path, start: int) -> bytes:
-    piece = hashlib.sha256()
-    with file.open("rb") as content:
-        content.seek(start)
-        for _ in range(_PIECE_BYTES >> 18):
-            piece.update(content.read(1 << 18))
-    return piece.digest()
-
-
 def _manifest(path: Path) -> dict[str, Any] | None:
     """None unless every file is as it was when the entry was published."""
     with suppress(OSError, ValueError, LookupError, TypeError):
@@ -172,7 +160,7 @@ def _stamps(path: Path) -> dict[str, list[object]]:
     """Each file's size, time and first piece: hashing gigabytes would slow every run's start."""
     stats = {file: file.stat() for file in path.iterdir() if file.name != _MANIFEST}
     return {
-        file.name: [stat.st_size, stat.st_mtime_ns, _piece_digest(file, 0).hex()]
+        file.name: [stat.st_size, stat.st_mtime_ns, piece_checksum(file, 0).hex()]
         for file, stat in stats.items()
     }
 
