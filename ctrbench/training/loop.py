@@ -66,10 +66,7 @@ class Trainer:
         self.average = Average(self.optimizer, self.settings.average * loader.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.progress = Progress()
-        # An inherited `backpropagate` would train the base class's function, not the model's.
-        self._fused = "backpropagate" in vars(type(model)) and runs_kernels(
-            next(model.parameters())
-        )
+        self._fused = behaviour.is_fused and runs_kernels(next(model.parameters()))
 
     def fit(self, on_evaluation: Callable[[], None] = lambda: None) -> None:
         """Train until the epochs or the patience run out, and leave the best weights in place."""

@@ -27,12 +27,14 @@ class Behaviour:
     fields: int
     tables: frozenset[str]  # the parameters that have a row for each feature
     linear_tables: frozenset[str]  # those whose numbers are simply added to the logit
+    row_tables: frozenset[str]  # those whose gradient covers just the rows that were read
     has_network: bool  # whether it has other parameters, besides single numbers such as a bias
     # How many others each number of a table is multiplied with on its way straight to the logit:
     # 1 in FFM, F − 1 in FM, and 0 where every product passes through a layer first.
     partners: float
     floats_per_row: int  # in the outputs of all its layers
     has_bias: bool  # whether its `bias` shifts every logit alike
+    is_fused: bool  # whether its own `backpropagate` does both passes of a step on a CPU
 
 
 def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) -> Behaviour:
@@ -61,10 +63,15 @@ def probe(settings: Mapping[str, Any], features: FeatureDict, has_values: bool) 
         fields=len(features),
         tables=frozenset(tables),
         linear_tables=frozenset(n for n in tables if up[n].any() and products[n].max() <= 0.01),
+        row_tables=frozenset(
+            f"{n}.weight" for n, m in model.named_modules() if isinstance(m, EmbeddingDict)
+        ),
         has_network=any(p.numel() > 1 for n, p in model.named_parameters() if n not in tables),
         partners=round(float(in_pairs.mean()), 2) if len(in_pairs) else 0.0,
         floats_per_row=sum(outputs) // _ROWS,
         has_bias=bool(((shifts - 1).abs() < 1e-3).all()),
+        # An inherited one would train the base class's function, not the model's.
+        is_fused="backpropagate" in vars(type(model)),
     )
 
 

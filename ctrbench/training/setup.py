@@ -58,15 +58,19 @@ def resolved(settings: Settings, dataset: Dataset) -> ResolvedSettings:
             "data.negative_rate is undone through the model's `bias`, which in this model is not "
             "simply added to the logit; give that attribute another name"
         )
-    needs = memory.needs(settings, dataset.encoder.feature_dict, model)
     device = devices.choose_device(settings.device)
-    memory.check_fits(needs, settings.trainer.memory_limit_gb, device)
+    memory.check_fits(_needs(settings, dataset, model), settings.trainer.memory_limit_gb, device)
     return settings
 
 
 def memory_needed(settings: Settings, dataset: Dataset) -> int:
     settings, model = _with_defaults(settings, dataset)
-    return sum(memory.needs(settings, dataset.encoder.feature_dict, model))
+    return sum(_needs(settings, dataset, model))
+
+
+def _needs(settings: ResolvedSettings, dataset: Dataset, model: Behaviour) -> memory.Needs:
+    scored_rows = max(len(dataset.valid), len(dataset.test))
+    return memory.needs(settings, dataset.encoder.feature_dict, model, scored_rows)
 
 
 def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> Trainer:

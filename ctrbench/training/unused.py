@@ -54,7 +54,7 @@ def unused(job: Job) -> dict[str, str]:
     if "trainer.precision" in typed:
         if not _has_matrix_products(model):
             reasons["trainer.precision"] = f"on {name}, which has no matrix product"
-        elif _is_fused(settings.model) and choose_device(settings.device).type == "cpu":
+        elif _is_fused(model) and choose_device(settings.device).type == "cpu":
             reasons["trainer.precision"] = f"on {name}, whose `backpropagate` trains it on a CPU"
     return {key: reasons[key] for key in typed if key in reasons}
 
@@ -66,8 +66,9 @@ def _declared(model: Mapping[str, Any]) -> dict[str, str]:
     return {f"model.{key}": reason for key, reason in found.items()}
 
 
-def _is_fused(model: Mapping[str, Any]) -> bool:
-    return "backpropagate" in vars(model_class(model))
+def _is_fused(model: str) -> bool:
+    behaviour = _behaviour(model)
+    return behaviour is not None and behaviour.is_fused
 
 
 @cache

@@ -79,7 +79,7 @@ def test_an_ffm_too_large_for_the_limit_is_refused_before_allocation(settings_fo
     fields = {f"f{f}": {"vocab_size": 6446 + 9 * (f == 0)} for f in range(86)}
     words = "model.embed_dim=50", "optimizer=adam", "trainer.average=0"
     settings = setup.resolved(settings_for(*words, model="ffm"), prepare(settings_for().data))
-    needs = memory.needs(settings, fields, probe(settings.model, fields, has_values=False))
+    needs = memory.needs(settings, fields, probe(settings.model, fields, has_values=False), 100)
     with pytest.raises(UserError, match=r"9\.4 GB of weights, 18\.9 GB of optimizer.*embed_dim"):
         memory.check_fits(needs, 8, torch.device("cpu"))
 
