@@ -46,9 +46,11 @@ class Plan:
         return list((self.words | {parse(word).key_or_group: word for word in values}).values())
 
     def job(self, values: Sequence[str]) -> Job:
-        """One job, without what has no effect on it: jobs that differ only in that are one."""
-        words = self.with_values(values)
-        if dropped := unused(job := self.configs.job(words)):
+        """Without the swept values that have no effect on it, so that equal jobs count as one."""
+        job = self.configs.job(words := self.with_values(values))
+        # One value for all stays, or the comparison would show its default as a difference. But a
+        # run in float32 must not be recorded under another precision.
+        if dropped := unused(job).keys() & {*self.swept, "trainer.precision"}:
             return self.configs.job([w for w in words if parse(w).key_or_group not in dropped])
         return job
 

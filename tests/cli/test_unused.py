@@ -86,6 +86,9 @@ def test_a_sweep_gives_a_setting_only_to_the_jobs_that_it_affects(command, quick
     found = {(each["model.use_dnn"], each.get("model.dropout")) for each in typed}
     assert found == {(True, 0.1), (True, 0.3), (False, None)}
 
+    result = command("-m", *quick, "model.use_dnn=true,false", "model.dropout=0.1", "outputs=one")
+    assert "2 done" in result.out and "dropout" not in result.out
+
     shown = command("-m", "model=ffm,dnn", "trainer.precision=bf16", "--cfg", "job").out
     assert [job["trainer"]["precision"] for job in yaml.safe_load_all(shown)] == ["float32", "bf16"]
 
