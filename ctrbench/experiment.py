@@ -15,9 +15,10 @@ from torch import nn
 from ctrbench.config.model import model_class, model_settings, shorthand_values
 from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset, prepare
-from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.prepare import trained_rows
 from ctrbench.data.rows import Rows
 from ctrbench.errors import IdOutOfRange, RunError, UserError
+from ctrbench.files import atomic
 from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import tuned
 from ctrbench.metrics import metrics
@@ -28,6 +29,7 @@ from ctrbench.training import checkpoint, distributed, resuming, score_check, se
 from ctrbench.training.devices import choose_device
 from ctrbench.training.distributed import Ranks
 from ctrbench.training.loop import Trainer
+from ctrbench.training.warm_start import parent_data
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,7 @@ def run(
                 "test": dataset.test_fingerprint,
                 "parent": resuming.parent_fingerprint(settings.init_from),
             },
+            split=dataset.split,
             findings=dataset.findings,
             timing={"prepare_s": prepare_s},
         )
@@ -116,8 +119,8 @@ def train(settings: Settings, dataset: Dataset) -> nn.Module:
 
 
 def _data(settings: Settings) -> Dataset:
-    earlier = None if settings.init_from is None else Encoder.load(Path(settings.init_from))
-    return prepare(settings.data, earlier)
+    parent = None if settings.init_from is None else parent_data(RunFolder(settings.init_from))
+    return prepare(settings.data, parent)
 
 
 def _check_same_data(team: Ranks, dataset: Dataset) -> None:
@@ -143,6 +146,8 @@ def _lead(settings: ResolvedSettings, dataset: Dataset, team: Ranks, folder: Run
         dataset.encoder.save(folder.path)
         folder.seal_encoder()
     with _trainer(settings, dataset, team) as trainer:
+        if settings.init_from is not None:
+            folder.update(parent_metrics=_held_out_metrics(trainer, dataset))
         if folder.checkpoint.exists():
             try:
                 trainer.restore(folder.checkpoint)
@@ -169,11 +174,20 @@ def _follow(
 ) -> None:
     """The other processes take the same steps, and record nothing."""
     with _trainer(settings, dataset, team) as trainer:
+        if settings.init_from is not None:
+            _held_out_metrics(trainer, dataset)
         if saved is not None and saved.exists():
             trainer.restore(saved)
         trainer.fit()
         for split in (dataset.valid, dataset.test):
             trainer.logits(split)
+
+
+def _held_out_metrics(trainer: Trainer, dataset: Dataset) -> dict[str, dict[str, Any]]:
+    return {
+        name: metrics(rows.labels, trainer.logits(rows), rows.weights, rows.groups)
+        for name, rows in (("valid", dataset.valid), ("test", dataset.test))
+    }
 
 
 def _describe(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
@@ -198,12 +212,14 @@ def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
     progress, found, constant = trainer.progress, {}, {}
     checkpoint.save(folder.weights, trainer.model.state_dict())
     score_check.save(folder.score_check, trainer.model, dataset.encoder.feature_dict, dataset.train)
+    with atomic(record := folder.path / trained_rows.FILE) as draft:
+        draft.write_bytes(dataset.trained_rows or b"")
     for name, split in (("valid", dataset.valid), ("test", dataset.test)):
         scored = split.labels, trainer.logits(split), split.weights, split.groups
         found[name] = metrics(*scored)
         constant[name] = _constant_logloss(dataset, split)
-        folder.write_predictions(name, *scored)
-    folder.seal(folder.weights, folder.score_check)
+        folder.write_predictions(name, *scored, split.events)
+    folder.seal(folder.weights, folder.score_check, record)
     rate = trainer.loader.rows_in(progress.step) / progress.seconds
     folder.write_history(progress.history)
     folder.update(

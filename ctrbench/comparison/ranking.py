@@ -121,8 +121,12 @@ def _choices(variants: list[Variant]) -> str:
 def _judge_on_test_rows(ranking: Ranking) -> None:
     """Give each variant its differences from the reference, and its verdict."""
     try:
-        saved = ranking.reference.runs[0].folder.predictions("test", "label", "weight", "group")
-        rows = HeldOutRows(saved["label"], saved.get("weight"), saved.get("group"))
+        saved = ranking.reference.runs[0].folder.predictions(
+            "test", "label", "weight", "group", "event"
+        )
+        rows = HeldOutRows(
+            saved["label"], saved.get("weight"), saved.get("group"), saved.get("event")
+        )
         reference = rows.estimates(_logits(ranking.reference, saved["label"]))
     except UserError as error:
         ranking.problems.append(f"No intervals: {error}.")

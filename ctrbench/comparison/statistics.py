@@ -67,6 +67,7 @@ class HeldOutRows:
         labels: np.ndarray,
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        events: np.ndarray | None = None,
     ) -> None:
         self.clicked = labels > 0
         self.weights = row_weights(weights, len(labels))
@@ -75,8 +76,8 @@ class HeldOutRows:
         self.metrics = METRICS if in_rarer_class else ("logloss",)
         observations = in_rarer_class or counted.sum()
         self.groups = None  # each row's group, where groups are the independent observations
-        if groups is not None:
-            distinct, numbers = np.unique(groups, return_inverse=True)
+        for together in (events, groups):  # an event's copies lie within one group
+            distinct, numbers = np.unique([] if together is None else together, return_inverse=True)
             if len(distinct) >= _FEWEST_GROUPS:
                 self.groups, observations = numbers, min(observations, len(distinct))
         self.degrees_of_freedom = max(1, int(observations) - 1)

@@ -16,6 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from ctrbench.config import GROUPS, OWN, PACKAGED
 from ctrbench.config.model import model_settings
 from ctrbench.config.overrides import parse, quote
+from ctrbench.config.parent import with_parents_data
 from ctrbench.config.schema import SECTIONS, Settings
 from ctrbench.config.source import HYDRA_KEYS, config_loader, no_effect
 from ctrbench.config.text import TEXT_SETTINGS, escaped
@@ -107,6 +108,8 @@ class Configs:
         } | dict(values)
         overrides.pop("outputs", None)
         settings = settings.replace(model=model_settings(settings.model, overrides))
+        if settings.init_from is not None:
+            settings = settings.replace(data=with_parents_data(settings, overrides))
         plain = settings.plain()
         for key in overrides.keys() - GROUPS:  # as their types read them, not as they were spelt
             if (value := _look_up(plain, key)) is not _ABSENT:  # else it is a shorthand

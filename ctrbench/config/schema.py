@@ -23,6 +23,7 @@ Size = Annotated[Count, Field(le=2**30)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Part = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _such_that(holds: Callable[[str], object], fix: str) -> AfterValidator:
@@ -178,8 +179,16 @@ class Encoding(Section):
 class Splitting(Section):
     """Which rows train, validate and test."""
 
-    time: str | None = setting(
-        None, "A column to split by: the earliest rows train and the latest test"
+    split: Literal["auto", "time", "random"] = setting(
+        "auto", "How rows are held out; `auto` is by time where a column has the events' times"
+    )
+    time: str | None = setting(None, "The column of the events' times; by default it is looked for")
+    valid_share: Part = setting(0.1, "The share of `path` that validates")
+    test_share: Part = setting(0.1, "The share of `path` that tests")
+    valid_from: str | None = setting(None, "The time at which the validation rows start")
+    test_from: str | None = setting(None, "The time at which the test rows start")
+    find_copies: bool = setting(
+        True, "Keep the copies of an event in one split. Published recipes take theirs as they are"
     )
     negative_rate: Share = setting(
         1.0, "The share of training rows without a click that is kept. Scores are corrected for it"
@@ -198,8 +207,21 @@ class DataSettings(Splitting, Encoding, Roles, Reading, Source):
             raise UserError(f"{SYNTHETIC} is generated; use data=criteo to read {self.path}")
         if self.label is None:
             raise UserError("data.label is not set; name the label column, as in data.label=click")
-        if self.time and self.valid_path and self.test_path:
-            raise UserError("data.time has nothing to split, as every split has a path; drop it")
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        for split in ("valid", "test"):
+            keys = (f"{split}_{how}" for how in ("path", "from", "share"))
+            given = [k for k in keys if getattr(self, k) != DataSettings.model_fields[k].default]
+            if len(given) > 1:
+                raise UserError(
+                    f"data.{given[0]} and data.{given[1]} both choose those rows; give one"
+                )
+            if self.split == "random" and f"{split}_from" in given:
+                raise UserError(f"data.{split}_from splits by time; drop it or data.split=random")
+        if self.valid_share * (not self.valid_path) + self.test_share * (not self.test_path) >= 1:
+            raise UserError("data.valid_share and data.test_share leave no rows to train on")
+        return self
 
 
 class OptimizerSettings(Section):

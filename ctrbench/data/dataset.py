@@ -1,5 +1,6 @@
 """A data set ready to train on, from files (through the cache) or from a DataFrame."""
 
+import hashlib
 import logging
 import math
 import time
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from ctrbench.config.schema import ROLES, SYNTHETIC, DataSettings, ResolvedData, Source
 from ctrbench.data.chunks import frame_chunks, listed
 from ctrbench.data.encode.encoder import Encoder
-from ctrbench.data.prepare import cache
-from ctrbench.data.prepare.build import build, split_of
+from ctrbench.data.prepare import cache, trained_rows
+from ctrbench.data.prepare.build import Parent, build, split_of
 from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
 from ctrbench.data.prepare.storage import InMemory, OnDisk, mapped_arrays
 from ctrbench.data.read.files import read_chunks
@@ -41,8 +43,11 @@ class Dataset:
     test: Rows
     fingerprint: str  # of the raw rows and their split, not of the encoding
     test_fingerprint: str  # of the raw test rows, labels and weights, in order
-    findings: list[str]  # suspected leaks, rows shared between splits, and cut cells
+    split: dict[str, Any]  # how the rows were split, as result.json records it
+    findings: list[str]  # what may make the scores mislead, such as a suspected leak
     shares: dict[str, dict[str, float]]  # per field: `missing` of all rows, `unseen` of test rows
+    field_aucs: dict[str, float]  # of each field alone, on the validation rows
+    trained_rows: pa.Buffer | None = None  # the file that a warm start reads; a frame has none
 
     @property
     def name(self) -> str:
@@ -54,8 +59,8 @@ class Dataset:
         return math.log(self.settings.negative_rate)
 
 
-def prepare(settings: DataSettings, parent: Encoder | None = None) -> Dataset:
-    """Encode the files, or find them in the cache. With a `parent`, its tokens keep their ids."""
+def prepare(settings: DataSettings, parent: Parent | None = None) -> Dataset:
+    """Encode the files, or find them in the cache. A `parent`'s tokens keep their ids."""
     settings.require_files()
     settings = _located(settings)
     files = _files(settings)
@@ -64,7 +69,7 @@ def prepare(settings: DataSettings, parent: Encoder | None = None) -> Dataset:
         contents = {part: [cache.digest(file) for file in own] for part, own in files.items()}
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
-    inherited, unplaced = parent and parent.describe(), dict.fromkeys(Source.model_fields)
+    inherited, unplaced = parent and _identity(parent), dict.fromkeys(Source.model_fields)
 
     def key(settings: DataSettings) -> str:
         return cache.key(cache.code_version(), contents, settings.plain() | unplaced, inherited)
@@ -87,7 +92,9 @@ def prepare(settings: DataSettings, parent: Encoder | None = None) -> Dataset:
     folder, facts = found
     encoder = Encoder.load(folder)
     encoder.settings = encoder.settings.replace(**{key: getattr(settings, key) for key in unplaced})
-    return _announced(_assemble(encoder, mapped_arrays(folder), facts))
+    record = pa.memory_map(str(folder / trained_rows.FILE)).read_buffer()
+    dataset = _assemble(encoder, mapped_arrays(folder), facts)
+    return _announced(replace(dataset, trained_rows=record))
 
 
 def from_frame(
@@ -104,8 +111,15 @@ def from_frame(
                 raise UserError(f"{name} has the shape {np.shape(values)} for {len(frame):,} rows")
             frame = frame.assign(**{name: np.asarray(values)})
             settings = settings.replace(**{setting: name})
-    dataset = _assemble(*build(settings, {TRAIN: frame_chunks(frame)}, [VALID], InMemory(), None))
+    built = build(settings, {TRAIN: frame_chunks(frame)}, [VALID], InMemory(), None)
+    dataset = _assemble(built.encoder, built.arrays, built.facts)
     return _announced(replace(dataset, test=dataset.valid))
+
+
+def _identity(parent: Parent) -> list[object]:
+    record = parent.trained_rows
+    rows = record and vars(record) | {"keys": hashlib.sha256(record.keys.data).hexdigest()}
+    return [parent.encoder.describe(), rows]
 
 
 def _located(settings: DataSettings) -> DataSettings:
@@ -137,7 +151,7 @@ def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:
 
 
 def _build_in(
-    draft: Path, settings: DataSettings, files: dict[int, list[Path]], parent: Encoder | None
+    draft: Path, settings: DataSettings, files: dict[int, list[Path]], parent: Parent | None
 ) -> tuple[Encoder, dict[str, Any]]:
     started, sample = time.perf_counter(), draft / "train.txt"
     if not files:
@@ -147,9 +161,10 @@ def _build_in(
     sources = {part: read_chunks(own, settings, wanted) for part, own in files.items()}
     held_out = [part for part in (VALID, TEST) if part not in files]
     with OnDisk(draft) as storage:
-        encoder, arrays, facts = build(settings, dict(sources), held_out, storage, parent)
+        encoder, arrays, facts, record = build(settings, dict(sources), held_out, storage, parent)
     sample.unlink(missing_ok=True)
     encoder.save(draft)
+    record.save(draft)
     rows, spent = sum(len(arrays[f"{s}.labels"]) for s in SPLITS), time.perf_counter() - started
     log.info("Encoded %s rows in %.1f s (%s rows/s)", f"{rows:,}", spent, f"{rows / spent:,.0f}")
     return encoder, facts | {"name": settings.name, "source": settings.path or "", "rows": rows}
@@ -157,9 +172,8 @@ def _build_in(
 
 def _assemble(encoder: Encoder, arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> Dataset:
     train, valid, test = (split_of(arrays, split) for split in SPLITS)
-    identity = (facts["fingerprint"], facts["test_fingerprint"])
-    notes = (facts["findings"], facts["shares"])
-    return Dataset(encoder.settings, encoder, train, valid, test, *identity, *notes)
+    keys = ("fingerprint", "test_fingerprint", "split", "findings", "shares", "field_aucs")
+    return Dataset(encoder.settings, encoder, train, valid, test, *(facts[key] for key in keys))
 
 
 def _announced(dataset: Dataset) -> Dataset:

@@ -18,6 +18,7 @@ class Rows:
     labels: Array = None  # (N,) uint8
     weights: Array = None  # (N,) float32
     groups: Array = None  # (N,) int64
+    events: Array = None  # (N,) int64, equal for copies of one event; absent without copies
     unseen: Array = None  # (N, F) bool: the cell's value has no token of its own
     missing: Array = None  # (N, F) bool
 

@@ -38,4 +38,5 @@ def inherit(settings: DataSettings, parent: DataSettings) -> DataSettings:
                     f"{name!r} is in data.{wanted}, but the earlier run has it in data.{before}; "
                     "keep its role, or train from scratch"
                 )
-    return settings.replace(**{key: getattr(parent, key) for key in (*_FIXED, *ROLES, "ignore")})
+    ignored = list(dict.fromkeys([*parent.ignore, *settings.ignore]))
+    return settings.replace(ignore=ignored, **{k: getattr(parent, k) for k in (*_FIXED, *ROLES)})

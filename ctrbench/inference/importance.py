@@ -20,6 +20,8 @@ from ctrbench.inference.trained import TrainedModel
 from ctrbench.kernels.runtime import tuned
 from ctrbench.layers.field_pairs import FieldAwarePairs
 from ctrbench.metrics import metrics, row_weights
+from ctrbench.runs.folder import RunFolder
+from ctrbench.training.warm_start import parent_data
 
 _PAIRS_KEPT = 20
 
@@ -51,7 +53,8 @@ def _validation(model: TrainedModel) -> Rows:
     assert model.folder is not None
     settings, fix = Settings(**model.folder.config), "name a labelled file: importance RUN FILE"
     try:
-        dataset = prepare(settings.data, model.encoder if settings.init_from else None)
+        parent = parent_data(RunFolder(settings.init_from)) if settings.init_from else None
+        dataset = prepare(settings.data, parent)
     except UserError as error:
         raise UserError(f"the run's data cannot be read ({error}); {fix}") from error
     fields = zip(dataset.encoder.fields, model.encoder.fields, strict=False)

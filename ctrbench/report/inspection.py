@@ -12,21 +12,31 @@ from ctrbench.config.text import escaped
 from ctrbench.data.dataset import Dataset
 from ctrbench.data.prepare.splitting import SPLITS
 from ctrbench.data.settings import resolve
+from ctrbench.report.split import split_lines
 from ctrbench.report.text import aligned, printable
+
+_LEGEND = [
+    "Distinct: values in the training rows. Unseen: test rows whose value has no token.",
+    "AUC: of the field alone, on the validation rows.",
+]
+_NO_FINDING = [
+    "The checks for leaks found nothing, which does not rule one out: of each field with a high AUC,",
+    "ask whether it is known before the click.",
+]
 
 
 def report(dataset: Dataset, model_bytes: dict[str, int]) -> str:
     """Plain text, to be printed as it is. `model_bytes` is what training each model would need."""
     dropped = [f"Left out: {name} ({why})" for name, why in dataset.encoder.dropped.items()]
-    legend = "Distinct: values in the training rows. Unseen: test rows whose value has no token."
     findings = [f"Warning: {finding}" for finding in dataset.findings]
     blocks = [
         [dataset.name],
         _splits(dataset),
+        split_lines(dataset.split),
         _fields(dataset),
-        [legend, *dropped],
+        [*_LEGEND, *dropped],
         _memory(model_bytes) if model_bytes else [],
-        findings or ["No suspected leak, and no rows shared between splits."],
+        findings or _NO_FINDING,
     ]
     sections = ["\n".join(map(printable, lines)) for lines in blocks if lines]
     return "\n\n".join([*sections, schema_yaml(dataset)])
@@ -68,11 +78,13 @@ def _splits(dataset: Dataset) -> list[str]:
 
 
 def _fields(dataset: Dataset) -> list[str]:
-    table = [["Field", "Role", "Distinct", "Ids", "Missing", "Unseen"]]
+    table = [["Field", "Role", "Distinct", "Ids", "Missing", "Unseen", "AUC"]]
     for field in dataset.encoder.fields:
         counts = [f"{field.state['distinct']:,}", f"{field.vocab_size:,}"]
         shares = [f"{dataset.shares[field.name][key]:.1%}" for key in ("missing", "unseen")]
-        table.append([field.name, field.kind, *counts, *shares])
+        table.append(
+            [field.name, field.kind, *counts, *shares, f"{dataset.field_aucs[field.name]:.3f}"]
+        )
     return aligned(table, left={0, 1})
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ctrbench.report import text
+from ctrbench.report.split import split_lines
 from ctrbench.runs.folder import RunFolder
 from ctrbench.runs.shortcomings import worse_than_constant
 
@@ -14,9 +15,13 @@ def summary(folder: RunFolder) -> str:
     metrics = result.get("metrics") or {}
     notes = [f"{split}: {found['note']}" for split, found in metrics.items() if found.get("note")]
     notes += [f"Warning: {finding}" for finding in result.get("findings") or []]
+    parents = {f"parent, {split}": own for split, own in result.get("parent_metrics", {}).items()}
+    if parents and result.get("best_epoch") == 0:
+        notes.append("Training did not improve on the parent run, so its weights are kept.")
     blocks = [
         [title],
-        metrics_table(metrics) if metrics else [],
+        metrics_table(metrics | parents) if metrics else [],
+        split_lines(result["split"]) if "split" in result else [],
         [*notes, *_shortcomings(result)],
         [*_costs(result), f"Saved in {folder.path}"],
     ]

@@ -86,8 +86,11 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         """config.yaml, which is refused if it no longer says what the run was made with."""
         config = self._read("config.yaml", lambda text: yaml.load(text, _SafeLoader), dict)
-        recorded = self._stored_result().get("settings")
-        if recorded and (edit := settings.first_edit(recorded, _strict(config))):
+        if (result := self._stored_result())["format"] == 1:
+            return migration.upgraded_config(config)
+        if (recorded := result.get("settings")) and (
+            edit := settings.first_edit(recorded, _strict(config))
+        ):
             file = self.path / "config.yaml"
             raise UserError(f"{file} has changed: {edit}; put that back, or start a new run")
         return config
@@ -151,11 +154,12 @@ class RunFolder:
         logits: "np.ndarray",
         weights: "np.ndarray | None" = None,
         groups: "np.ndarray | None" = None,
+        events: "np.ndarray | None" = None,
     ) -> None:
         """Save a split's scores. The weights can give them again, so a full disk only warns."""
         try:
             with atomic(self.predictions_path(split)) as draft:
-                predictions.write(draft, labels, logits, weights, groups)
+                predictions.write(draft, labels, logits, weights, groups, events)
         except OSError as error:
             if error.errno not in _DISK_FULL:
                 raise

@@ -1,11 +1,20 @@
-"""The keys of result.json that format 1 lacks, worked out from what its runs do hold."""
+"""The keys of result.json and config.yaml that format 1 lacks, worked out from what its runs do hold."""
 
 from typing import Any
 
 from ctrbench.runs.code import UNKNOWN
 from ctrbench.runs.shortcomings import last_gain
 
-_NEEDED = ("encoder.json", "feature_dict.json", "vocabularies.arrow", "weights.safetensors")
+_ENCODER = ("encoder.json", "feature_dict.json", "vocabularies.arrow")
+
+
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
+    """With the values under which today's settings do what that version did."""
+    data = config.get("data")
+    if not isinstance(data, dict):
+        return config
+    added = {"split": "time" if data.get("time") else "random", "find_copies": False}
+    return config | {"data": data | added}
 
 
 def upgraded(result: dict[str, Any], config: dict[str, Any], history: list[Any]) -> dict[str, Any]:
@@ -15,8 +24,10 @@ def upgraded(result: dict[str, Any], config: dict[str, Any], history: list[Any])
         "shorthands": _cin_shorthands(config.get("model")),
         "code": {"model": UNKNOWN, "ctrbench": version, "commit": None, "dirty": None},
     }
+    if history:  # the encoder is saved before the first step
+        gained["checksums"] = dict.fromkeys(_ENCODER)
     if result["status"] == "done":
-        gained["checksums"] = dict.fromkeys(_NEEDED)
+        gained["checksums"] = dict.fromkeys([*_ENCODER, "weights.safetensors"])
         gained["last_gain"] = last_gain(history, result["monitor"])
         # The training rows' click rate was not recorded, so each split's own stands in.
         gained["constant_logloss"] = {

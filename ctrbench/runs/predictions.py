@@ -19,6 +19,7 @@ def write(
     logits: np.ndarray,
     weights: np.ndarray | None,
     groups: np.ndarray | None,
+    events: np.ndarray | None,
 ) -> None:
     def rows(start: int) -> pa.Table:
         part = slice(start, start + _ROW_GROUP)
@@ -27,7 +28,7 @@ def write(
             "logit": logits[part],
             "probability": probabilities(logits[part]),
         }
-        extras = {"weight": weights, "group": groups}
+        extras = {"weight": weights, "group": groups, "event": events}
         columns |= {name: column[part] for name, column in extras.items() if column is not None}
         return pa.table({name: to_arrow(column) for name, column in columns.items()})
 

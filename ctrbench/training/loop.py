@@ -65,7 +65,7 @@ class Trainer:
         )
         self.average = Average(self.optimizer, self.settings.average * loader.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
-        self.progress = Progress()
+        self.progress, self._is_warm = Progress(), settings.init_from is not None
         self._fused = behaviour.is_fused and runs_kernels(next(model.parameters()))
 
     def fit(self, on_evaluation: Callable[[], None] = lambda: None) -> None:
@@ -73,6 +73,8 @@ class Trainer:
         progress, settings = self.progress, self.settings
         last = settings.epochs * self.loader.steps_per_epoch
         self._compile()
+        if self._is_warm and not progress.history:  # the parent's weights may be the best
+            self._evaluate(None)
         batches = self.loader.batches(progress.step)
         hidden = True if self.loader.ranks.rank else None  # None: on a terminal only
         with tqdm(unit="step", leave=False, disable=hidden, dynamic_ncols=True) as bar:
@@ -168,7 +170,7 @@ class Trainer:
             raise Diverged(f"the loss is not finite at step {step}; try a lower optimizer.lr")
         return float(found.mean())
 
-    def _evaluate(self, train_loss: float) -> None:
+    def _evaluate(self, train_loss: float | None) -> None:
         progress, valid = self.progress, self.valid
         epoch = round(progress.step / self.loader.steps_per_epoch, 3)
         entry = {"epoch": epoch, "step": progress.step, "train_loss": train_loss}
@@ -190,8 +192,9 @@ class Trainer:
             progress.lr_scale *= self.settings.lr_decay
         shown = [name for name in ("auc", "logloss", "group_auc") if name in found]
         progress.history.append(entry | {f"valid_{name}": found[name] for name in shown})
-        line = "epoch %5.2f  train loss %.4f  valid AUC %.4f  logloss %.4f%s"
-        log.info(line, epoch, train_loss, found["auc"], found["logloss"], "  best" * improved)
+        trained = "the parent run   " if train_loss is None else f"train loss {train_loss:.4f}"
+        line = "epoch %5.2f  %s  valid AUC %.4f  logloss %.4f%s"
+        log.info(line, epoch, trained, found["auc"], found["logloss"], "  best" * improved)
 
 
 def _loss(logits: Tensor, batch: Rows) -> Tensor:

@@ -11,13 +11,14 @@ from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.encode.field import Field
 from ctrbench.errors import UserError
 from ctrbench.runs import code
-from ctrbench.runs.folder import FORMAT, RunFolder
+from ctrbench.runs.folder import RunFolder
 
 
 def code_change(folder: RunFolder) -> str | None:
     """Why today's code cannot finish the run. One that has saved no step simply starts again."""
     result = folder.result
-    if result["format"] == FORMAT and not folder.checkpoint.exists():
+    # The first format has no record of its code. Its settings train today as they did then.
+    if result["format"] == 1 or not folder.checkpoint.exists():
         return None
     return code.change(result.get("code") or {}, model_class(folder.config["model"]))
 
@@ -29,7 +30,8 @@ def check_folder(folder: RunFolder) -> None:
 
 
 def check_parent(folder: RunFolder, parent: str | None) -> None:
-    if parent_fingerprint(parent) != folder.result.get("fingerprints", {}).get("parent"):
+    now = parent_fingerprint(parent)
+    if now != folder.result.get("fingerprints", {}).get("parent", now):
         raise _refusal(folder, f"its parent {parent} has other weights now; put back that run")
 
 

@@ -8,7 +8,6 @@ from torch import nn
 
 from ctrbench.config.schema import ResolvedSettings, Settings
 from ctrbench.data.dataset import Dataset
-from ctrbench.data.encode.encoder import Encoder
 from ctrbench.errors import BadSetting, UserError
 from ctrbench.features import FeatureDict
 from ctrbench.kernels import torch_state
@@ -83,8 +82,7 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
     _shrink_default_embeddings(model)
     if settings.init_from is not None:
         parent = RunFolder(settings.init_from)
-        known = Encoder.load(parent.path).feature_dict
-        warm_start.copy_weights(model, settings.model, known, parent.weights)
+        warm_start.copy_weights(model, settings.model, behaviour.tables, dataset.encoder, parent)
         shift_bias(model, -dataset.logit_offset)
     elif behaviour.has_bias:
         # From the base rate, the first steps need not be spent on finding it.

@@ -8,6 +8,7 @@ import yaml
 from ctrbench.config import PACKAGED
 from ctrbench.config.schema import DataSettings
 from ctrbench.data.dataset import prepare
+from ctrbench.data.prepare.build import Parent
 
 
 @pytest.fixture
@@ -72,7 +73,8 @@ def load(save):
         path = save(source) if isinstance(source, pd.DataFrame | str | bytes) else source
         paths = {key: str(value) for key, value in settings.items() if key.endswith("_path")}
         return prepare(
-            DataSettings(**{"path": str(path), "label": "click"} | settings | paths), parent
+            DataSettings(**{"path": str(path), "label": "click"} | settings | paths),
+            parent and Parent(parent, None),
         )
 
     return prepared

@@ -13,7 +13,7 @@ from ctrbench.config.schema import DataSettings
 from ctrbench.data import training_rows
 from ctrbench.data.dataset import from_frame, prepare
 from ctrbench.data.prepare import leaks, splitting
-from ctrbench.data.prepare.splitting import TEST, TRAIN, VALID
+from ctrbench.data.prepare.splitting import TEST, VALID
 from ctrbench.data.read import delimited
 from ctrbench.data.settings import resolve
 from ctrbench.data.synthetic import write_criteo
@@ -22,27 +22,29 @@ from ctrbench.features import UNKNOWN
 from ctrbench.inference.stream import encoded_chunks
 from ctrbench.report.inspection import report, schema_yaml
 
+TENTHS = {VALID: 0.1, TEST: 0.1}
+
 
 @given(st.integers(3, 3000), st.integers(3, 3000))
 def test_the_random_split_is_8_1_1_within_each_class(clicks, others):
     labels = np.random.default_rng(0).permutation([1] * clicks + [0] * others)
-    parts = splitting.at_random(labels, [VALID, TEST])
+    parts = splitting.at_random(labels, TENTHS)
     for label, size in ((1, clicks), (0, others)):
         tenth = max(round(size / 10), 1)
         assert np.bincount(parts[labels == label]).tolist() == [size - 2 * tenth, tenth, tenth]
 
 
 def test_the_random_split_draws_from_the_whole_file():
-    parts = splitting.at_random(np.arange(100_000) % 2, [VALID, TEST])
+    parts = splitting.at_random(np.arange(100_000) % 2, TENTHS)
     assert np.abs((parts.reshape(10, -1) == TEST).mean(axis=1) - 0.1).max() < 0.01
 
 
 @given(st.lists(st.integers(0, 30), min_size=3).filter(lambda times: len(set(times)) >= 3))
-def test_a_split_by_time_never_shares_a_moment(times):
-    times = np.array(times, float)
-    parts = splitting.by_time(times, [VALID, TEST])
-    train, valid, test = (times[parts == part] for part in (TRAIN, VALID, TEST))
-    assert train.max() < valid.min() <= valid.max() < test.min()
+def test_each_part_of_a_split_by_time_gets_half_its_share_or_more(times):
+    times, end = np.array(times, float), np.inf
+    for cut in splitting.cut_offs(times, TENTHS).values():
+        assert np.mean((times >= cut) & (times < end)) >= 0.05 and cut > times.min()
+        end = cut
 
 
 @pytest.mark.parametrize("time", ["seen", "day"])
@@ -52,8 +54,8 @@ def test_the_latest_rows_are_tested_whatever_the_files_order(time, clicks, load)
     assert sorted(data.test.weights) == list(range(270, 300))
     assert sorted(data.valid.weights) == list(range(240, 270))
     assert time not in data.encoder.feature_dict
-    with pytest.raises(UserError, match="2 distinct value"):
-        load(frame.assign(day=frame.day % 2), time="day")
+    with pytest.raises(UserError, match="too few distinct values"):
+        load(frame.assign(day=1), time="day")
 
 
 def test_held_out_rows_teach_the_encoder_nothing(clicks, load, save):
@@ -120,18 +122,6 @@ def test_fingerprints_follow_the_rows_and_not_the_encoding(clicks, load, save):
     assert len({other.test_fingerprint for other in [data, *changed]}) == 5
 
 
-def test_leaks_and_shared_rows_are_reported(clicks, load, save, caplog):
-    assert load(clicks).findings == []
-    for copy in (clicks.click, clicks.click * 10 + clicks.index / 1000):
-        (finding,) = load(clicks.assign(copy=copy)).findings
-        assert "'copy' alone gives validation AUC 1.000" in finding
-        assert finding in caplog.text
-    data = load(clicks[:200], valid_path=save(clicks[250:]), test_path=save(clicks[190:240]))
-    (finding,) = data.findings
-    assert "10 of the 50 test rows (20.0%) are also training rows" in finding
-    assert load(clicks[["click", "site", "slot"]]).findings == []  # alike, but not the same events
-
-
 def test_cut_cells_stay_on_record_after_the_first_run(clicks, load):
     assert load(clicks).findings == []
     for _ in ("encoded", "cached"):
@@ -160,7 +150,7 @@ def test_a_frame_gives_the_files_dataset_without_a_cache(clicks, load, save, cac
     features = clicks.drop(columns="click")
     data = from_frame(DataSettings(), features, clicks.click, clicks.click + 1)
     assert not cache_folder.exists()
-    from_file = load(clicks, test_path=save(clicks[:9]))
+    from_file = load(clicks, test_path=save(clicks[:9].assign(seen="2025-01-01", price=0)))
     np.testing.assert_array_equal(data.train.ids, from_file.train.ids)
     np.testing.assert_array_equal(data.valid.weights, from_file.valid.labels + 1)
     with pytest.raises(UserError, match=r"shape \(2,\) for 300 rows"):

@@ -327,7 +327,7 @@ def test_a_damaged_encoder_is_refused(file, damage, message, clicks, tmp_path):
 def test_growing_keeps_known_ids_and_appends_new_tokens(clicks, load):
     first = load(clicks)
     before = first.encoder.transform(clicks)
-    day_two = clicks.replace({"site": {"news": "games"}}).assign(price=clicks.price * 50)
+    day_two = clicks.replace({"site": {"news": "games"}})
     second = load(day_two, parent=first.encoder)
 
     ids, values = second.encoder.transform(clicks)

@@ -61,9 +61,9 @@ def test_adult_needs_only_its_names_and_its_positive_label(config, real_data):
     assert data.findings == []
 
 
-def test_taobaos_overlapping_splits_are_reported(config, real_data):
+def test_taobaos_overlapping_splits_name_their_setting(config, real_data):
     train, valid, test = (real_data / f"taobao/{s}_sample.csv" for s in ("train", "valid", "test"))
-    data = prepare(config("table", path=train, valid_path=valid, test_path=test, label="clk"))
-    assert data.settings.multi == ["click_sequence"]
-    assert "100 of the 100 test rows (100.0%) are also validation rows" in data.findings[2]
-    assert "87 of the 100 test rows" in data.findings[1]
+    settings = config("table", path=train, valid_path=valid, test_path=test, label="clk")
+    with pytest.raises(UserError, match=r"87 of the 100 training rows .* data\.find_copies=false"):
+        prepare(settings)
+    assert prepare(settings.replace(find_copies=False)).settings.multi == ["click_sequence"]

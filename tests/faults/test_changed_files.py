@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -83,10 +84,15 @@ def test_a_replaced_parent_is_refused(command, train, clicks):
     assert command("resume", run.path).status == 0
 
 
-def test_an_unfinished_run_of_format_1_names_the_version_that_resumes_it(command):
+def test_an_unfinished_run_of_format_1_resumes_on_its_own_split(command):
+    rows = runpy.run_path(STORED.parents[1] / "store_runs.py")["synthetic_rows"](460)
+    rows[:400].to_csv("train.csv", index=False)
+    rows[400:].to_csv("test.csv", index=False)
     run = RunFolder(shutil.copytree(STORED / "ffm", "run"))
+    before = run.result["metrics"]["test"]
     run.update(status="interrupted")
-    assert "run by ctrbench 0.1.0" in refusal(command, run)
+    assert command("resume", run.path).status == 0
+    assert run.result["metrics"]["test"] == pytest.approx(before, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", [*NEEDED, "score_check.safetensors"])

@@ -15,6 +15,7 @@ from ctrbench.runs.folder import RunFolder
 from ctrbench.training import devices, memory, scoring, setup
 from ctrbench.training.distributed import Ranks
 from ctrbench.training.probe import probe
+from ctrbench.training.warm_start import parent_data
 
 
 def only_run(parent="outputs"):
@@ -120,7 +121,7 @@ def test_a_warm_start_scores_as_its_parent_until_the_first_step(settings_for, tm
     words = f"init_from={parent.path}", f"data.path={tmp_path / 'today.csv'}"
     settings = settings_for(*words, model=model)
 
-    dataset = prepare(settings.data, load(parent.path).encoder)
+    dataset = prepare(settings.data, parent_data(parent))
     trainer = setup.new_trainer(setup.resolved(settings, dataset), dataset, Ranks())
     logits = scoring.logits(trainer.model, Rows(*dataset.encoder.transform(today)))
     np.testing.assert_allclose(

@@ -5,6 +5,8 @@ path: data/avazu_x4/train.csv
 valid_path: data/avazu_x4/valid.csv
 test_path: data/avazu_x4/test.csv
 label: click
+split: random
+find_copies: false
 min_count: 2
 merge_missing: true
 time_parts: [hour, weekday, weekend]

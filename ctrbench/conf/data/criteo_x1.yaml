@@ -5,6 +5,8 @@ path: data/criteo_x1/train.csv
 valid_path: data/criteo_x1/valid.csv
 test_path: data/criteo_x1/test.csv
 label: label
+split: random
+find_copies: false
 min_count: 1
 merge_missing: true
 numeric_encoding: linear

@@ -5,6 +5,8 @@ path: data/criteo_x4/train.csv
 valid_path: data/criteo_x4/valid.csv
 test_path: data/criteo_x4/test.csv
 label: Label
+split: random
+find_copies: false
 min_count: 10
 merge_missing: true
 numeric_encoding: log_squared

@@ -5,6 +5,8 @@ path: data/frappe_x1/train.csv
 valid_path: data/frappe_x1/valid.csv
 test_path: data/frappe_x1/test.csv
 label: label
+split: random
+find_copies: false
 min_count: 1
 merge_missing: true
 categorical: [user, item, daytime, weekday, isweekend, homework, cost, weather, country, city]

@@ -5,6 +5,7 @@ defaults:
   - override /model: xdeepfm
   - override /optimizer: adam
 
+data: {split: random, find_copies: false}
 model:
   embed_dim: 10
   H_size_list: [200, 200, 200]

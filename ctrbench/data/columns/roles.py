@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ctrbench.config.schema import ROLES, DataSettings, ResolvedData
 from ctrbench.data.cells import BadCell, as_text, is_list, keys, matches, shown, trimmed
-from ctrbench.data.chunks import UNNAMED, find_column
+from ctrbench.data.chunks import UNNAMED, find_column, listed
 from ctrbench.data.columns.numbers import decimal_mark, numbers, present, unreadable
 from ctrbench.data.columns.times import looks_like_times
 from ctrbench.data.threads import threaded_map
@@ -57,7 +57,7 @@ def settle_roles(settings: ResolvedData, rows: TrainingRows) -> tuple[ResolvedDa
     roles = named_roles(settings, rows.names, sample.origin)
     weight, time = (
         name and find_column(name, rows.names, sample.origin)
-        for name in (settings.weight, settings.time)
+        for name in (settings.weight, None if settings.split == "random" else settings.time)
     )
     unnamed = [name for name in rows.names if settings.infer and name not in (*roles, weight)]
 
@@ -80,6 +80,25 @@ def settle_roles(settings: ResolvedData, rows: TrainingRows) -> tuple[ResolvedDa
             "or a row id; name one in data.categorical or data.numeric"
         )
     return settings.replace(**lists), dropped
+
+
+def without_new_columns(
+    settings: ResolvedData, rows: TrainingRows
+) -> tuple[ResolvedData, dict[str, str]]:
+    """For a warm start, whose model has no place for a field that its parent lacks."""
+    known = {name.casefold() for role in ROLES for name in getattr(settings, role)}
+    in_file = {name.casefold() for name in rows.names}
+    lists = {
+        role: [name for name in getattr(settings, role) if name.casefold() in in_file]
+        for role in ("ignore", *(ROLES if rows.sample.sparse else ()))
+    }
+    settled, dropped = settle_roles(settings.replace(**lists), rows)
+    if new := [n for role in ROLES for n in getattr(settled, role) if n.casefold() not in known]:
+        raise UserError(
+            f"the parent run has no field for {listed(new)}, and a warm start cannot add one; "
+            "leave it out with data.ignore, or train without init_from"
+        )
+    return settings.replace(ignore=settled.ignore), dropped
 
 
 def _is_constant(name: str, rows: TrainingRows, settings: DataSettings) -> bool:

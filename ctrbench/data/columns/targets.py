@@ -19,6 +19,7 @@ class Targets:
         self.settings = settings
         self.negative = list(settings.negative)
         self._no_click: set[str] = set()
+        self._ungrouped = 0
 
     def __call__(self, chunk: Chunk) -> dict[str, np.ndarray]:
         """`labels`, and where the settings name their columns, `weights` and `groups`."""
@@ -27,8 +28,16 @@ class Targets:
         if settings.weight:
             found["weights"] = chunk.read(settings.weight, self._weights)
         if settings.group:
-            found["groups"] = keys(as_text(chunk[settings.group]), settings.missing).view(np.int64)
+            found["groups"] = self._groups(chunk[settings.group])
         return found
+
+    def _groups(self, array: pa.Array) -> np.ndarray:
+        """A row without a group is one of its own: nothing says that such rows belong together."""
+        groups = keys(as_text(array), self.settings.missing).view(np.int64)
+        alone = np.flatnonzero(groups == 0)
+        groups[alone] = self._ungrouped + np.arange(len(alone))
+        self._ungrouped += len(alone)
+        return groups
 
     def _labels(self, array: pa.Array) -> np.ndarray:
         coded = as_text(array).dictionary_encode()

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from ctrbench.config.schema import DataSettings, ResolvedData
 from ctrbench.data.chunks import Chunk, frame_chunks
-from ctrbench.data.columns.roles import settle_roles
+from ctrbench.data.columns.roles import settle_roles, without_new_columns
 from ctrbench.data.encode import multi, numeric, timestamp  # noqa: F401  (kinds of field)
 from ctrbench.data.encode.field import FIELD_TYPES, Field
 from ctrbench.data.rows import Rows
@@ -75,6 +75,7 @@ class Encoder:
             fields.sort(key=lambda field: places[field.column])
         else:
             settings = resolve(inherit(self._given, parent.settings), len(rows))
+            settings, self.dropped = without_new_columns(settings, rows)
             fields = [replace(f, settings=settings, state=deepcopy(f.state)) for f in parent.fields]
         list(threaded_map(lambda field: field.fit(rows), fields, ahead=len(fields)))
         self.settings, self._fields = settings, fields

@@ -88,5 +88,14 @@ class Field:
         """This field, or a copy with more id columns where these rows need them."""
         return self
 
+    def findings(self) -> list[str]:
+        """What it could not encode in full."""
+        return []
+
+    def in_terms_of(self, parent: Self) -> Rows:
+        """For each of its ids, what the field that it grew from made of the same cell."""
+        ids = np.arange(self.vocab_size)
+        return Rows(np.where(ids < parent.vocab_size, ids, UNKNOWN)[:, None])
+
     def read_with(self, options: Mapping[str, Any]) -> None:
         """Follow the reading settings of a file that is written otherwise than in training."""

@@ -55,6 +55,14 @@ class MultiField(CategoricalField):
         wider.state = self.state | {"width": width}
         return wider
 
+    def findings(self) -> list[str]:
+        if self.state.get("longest", 0) <= self.width:
+            return []
+        return [
+            f"field {self.name!r} has cells of up to {self.state['longest']:,} values, and only "
+            f"the last {self.width:,} of each count; raise data.max_values to keep more"
+        ]
+
     def tokens(self, cells: pa.Array) -> Tokens:
         return self._items(cells)[0]
 

@@ -1,7 +1,6 @@
 """Fields of numbers, one class for each `numeric_encoding`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -37,8 +36,7 @@ class NumberField(CategoricalField):
         return numbers(cells, decimal, self.settings.missing, strict).clip(-_LARGEST, _LARGEST)
 
     def fit(self, rows: TrainingRows) -> None:
-        if "decimal" not in self.state:
-            rows.sample.read(self.column, self._learn)
+        rows.sample.read(self.column, self._learn)
         if self.counts_tokens:
             super().fit(rows)
 
@@ -50,7 +48,9 @@ class NumberField(CategoricalField):
         """Learn from a sample's sorted distinct numbers and how often each occurs."""
 
     def _learn(self, sample: pa.Array) -> None:
-        self.state["decimal"] = self.settings.decimal or decimal_mark(sample, self.settings.missing)
+        if "decimal" not in self.state:
+            given = self.settings.decimal
+            self.state["decimal"] = given or decimal_mark(sample, self.settings.missing)
         values = self.read(sample)
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         self.state["distinct"] = len(distinct)
@@ -72,9 +72,36 @@ class OrderedField(NumberField):
     def first_token_id(self) -> int:
         return self.missing_id + 1 + max(len(self.knots), 1)
 
-    @cached_property
+    @property
     def knots(self) -> np.ndarray:
         return np.array(self.state["knots"], np.float64)
+
+    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+        knots = self.choose_knots(distinct, counts)
+        if "knots" in self.state:
+            # Where the numbers have moved, many new knots fall between two of the parent's.
+            stretch = np.searchsorted(self.knots, knots, "right")
+            crowded = np.bincount(stretch)[stretch] >= min(3, len(knots) / 2)
+            knots = np.union1d(self.knots, knots[crowded])
+        self.state["knots"] = knots.tolist()
+
+    def choose_knots(self, distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def in_terms_of(self, parent: Self) -> Rows:
+        ids, values = parent.place(self.knots)
+        tokens = parent.first_token_id + np.arange(len(self.vocabulary or ()))
+        is_new = tokens >= parent.vocab_size
+        tokens[is_new] = UNKNOWN
+        if values is None and is_new.any():  # a number without a token had its bucket's id
+            tokens[is_new] = parent.place(numbers(self.vocabulary, "point")[is_new])[0][0]
+
+        def single(own: np.ndarray) -> Rows:
+            in_first_column = np.eye(1, len(ids), dtype=np.float32)
+            return Rows(np.tile(own, (len(ids), 1)).T, in_first_column.repeat(len(own), 0))
+
+        knots = Rows(ids.T, None if values is None else values.T)
+        return Rows.stacked([single(np.arange(self.missing_id + 1)), knots, single(tokens)])
 
     def tokens(self, cells: pa.Array) -> Tokens:
         return self._exact(self.read(cells))
@@ -115,13 +142,13 @@ class BucketField(OrderedField):
 
     saved_as = "buckets"
 
-    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+    def choose_knots(self, distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         bins = self.settings.numeric_bins or 1
         knots = _quantiles(distinct, counts, bins, ends=False)
         if 0 in distinct and distinct[-1] > 0:
             above = [0, np.finfo(np.float64).tiny]
             knots = np.union1d(knots[knots != distinct[distinct > 0][0]], above)
-        self.state["knots"] = knots.tolist()
+        return knots
 
     def place(self, values: np.ndarray) -> tuple[np.ndarray, None]:
         ids = np.empty(len(values), np.int32)
@@ -142,9 +169,9 @@ class InterpolatedField(OrderedField):
     def has_values(self) -> bool:
         return True
 
-    def learn_scale(self, distinct: np.ndarray, counts: np.ndarray) -> None:
+    def choose_knots(self, distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         knots = _quantiles(distinct, counts, self.settings.numeric_bins or 1, ends=True)
-        self.state["knots"] = (np.union1d(knots, [0]) if 0 in distinct else knots).tolist()
+        return np.union1d(knots, [0]) if 0 in distinct else knots
 
     def place(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         absent, last = np.isnan(values), len(self.knots) - 1

@@ -3,73 +3,97 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
 from ctrbench.config.schema import DataSettings
-from ctrbench.data.cells import BadCell
 from ctrbench.data.chunks import Chunk
-from ctrbench.data.columns.numbers import numbers, present, unreadable
 from ctrbench.data.columns.roles import named_roles
 from ctrbench.data.columns.targets import Targets
-from ctrbench.data.columns.times import guess_format, seconds
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.prepare import leaks, splitting
+from ctrbench.data.prepare.copies import find_copies
+from ctrbench.data.prepare.event_time import event_times, time_columns
+from ctrbench.data.prepare.holdout import Holdout
+from ctrbench.data.prepare.row_keys import RowKeys, chunk_keys, keyed_columns
 from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
 from ctrbench.data.prepare.storage import InMemory
+from ctrbench.data.prepare.trained_rows import TrainedRows
 from ctrbench.data.rows import Rows
 from ctrbench.data.threads import threaded_map
 from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import UserError
 
+_UNKNOWN_ROWS = (
+    "the parent run is from ctrbench 0.1 and its files have changed or gone, so it is unknown which "
+    "rows it trained on; if held-out rows are among them, the scores are too good"
+)
+
+
+class Parent(NamedTuple):
+    """What a warm start needs to know of the earlier run's data."""
+
+    encoder: Encoder
+    trained_rows: TrainedRows | None  # None where they are not on record
+
+
+class Built(NamedTuple):
+    encoder: Encoder
+    arrays: dict[str, np.ndarray]  # `train.ids`, …
+    facts: dict[str, Any]
+    trained_rows: TrainedRows
+
 
 def build(
     settings: DataSettings,
     sources: dict[int, Iterable[Chunk]],
-    held_out: list[int],
+    wanted: list[int],
     storage: InMemory,
-    parent: Encoder | None,
-) -> tuple[Encoder, dict[str, np.ndarray], dict[str, Any]]:
-    """The encoder, the arrays (`train.ids`, …) and facts about them.
-
-    `sources` has the rows of each part that has its own; `held_out` parts are cut from TRAIN's.
-    """
+    parent: Parent | None,
+) -> Built:
+    """`sources` has the rows of each part that has its own; `wanted` parts are cut from TRAIN's."""
     targets = Targets(settings)
     chunks, per_row = _gather(settings, sources, targets, storage, check_names=parent is None)
-    parts, labels = per_row.pop("parts"), per_row["labels"]
-    shared = int(np.count_nonzero(parts == TRAIN))  # these come first
-    if settings.time:
-        parts[:shared] = splitting.by_time(_times(settings, chunks, shared), held_out)
-    else:
-        parts[:shared] = splitting.at_random(labels[:shared], held_out)
+    keys = RowKeys(chunks, settings.label or "label", per_row.pop("keys"))
+    labels, weights = per_row["labels"], per_row.get("weights")
+    record = parent.trained_rows if parent else None
+    holdout = _held_out(settings, keys, labels, per_row.pop("parts"), wanted, record)
+    parts, is_training = holdout.parts, holdout.parts == TRAIN
+    facts = _fingerprints(keys.whole + labels, weights, parts)
+    facts["split"] = holdout.describe()
 
-    facts = _identify(per_row.pop("keys"), per_row, parts)
     splitting.drop_negatives(parts, labels, settings.negative_rate)
-    _check_splits(per_row, parts, settings, tested=TEST in (*sources, *held_out))
+    _check_splits(per_row, holdout, tested=TEST in (*sources, *wanted))
+    kept = parts == TRAIN
+    training = TrainingRows(chunks, kept, labels[kept], None if weights is None else weights[kept])
+    time = facts["split"]["time"] if holdout.by_time and wanted else settings.time
+    encoder = Encoder(settings, negative=targets.negative, time=time)
+    encoder.fit_rows(training, parent.encoder if parent else None)
 
-    trains, weights = parts == TRAIN, per_row.get("weights")
-    training = TrainingRows(
-        chunks, trains, labels[trains], None if weights is None else weights[trains]
-    )
-    encoder = Encoder(settings, negative=targets.negative).fit_rows(training, parent)
-
+    if parent and not record:
+        holdout.findings.append(_UNKNOWN_ROWS)
+    record = record or TrainedRows.none(keys, encoder.columns, holdout.events)
+    record = record.plus(keys, is_training, holdout.last_training_time)
+    if holdout.events is not None:
+        per_row["events"] = holdout.events
     for part, split in enumerate(SPLITS):
         for name, array in per_row.items():
             storage.append(f"{split}.{name}", own := array[parts == part], len(own))
     facts["shares"] = _encode(encoder, training, parts, storage)
     arrays = storage.arrays()
-    train, valid = split_of(arrays, "train"), split_of(arrays, "valid")
-    facts["findings"] += leaks.leaks(encoder.feature_dict, train, valid)
-    facts["findings"] += leaks.cut_cells(encoder.fields)
-    return encoder, arrays, facts
+    scores = leaks.FieldScores(encoder.fields, split_of(arrays, "train"), split_of(arrays, "valid"))
+    facts["field_aucs"] = dict(zip(encoder.feature_dict, scores.aucs, strict=True))
+    facts["findings"] = holdout.findings + leaks.leaks(scores, chunks, labels)
+    facts["findings"] += [finding for field in encoder.fields for finding in field.findings()]
+    return Built(encoder, arrays, facts, record)
 
 
 def split_of(arrays: dict[str, np.ndarray], split: str) -> Rows:
-    values, weights, groups = (arrays.get(f"{split}.{n}") for n in ("values", "weights", "groups"))
-    return Rows(arrays[f"{split}.ids"], values, arrays[f"{split}.labels"], weights, groups)
+    own = (key.partition(".") for key in arrays)
+    return Rows(**{name: arrays[f"{split}.{name}"] for part, _, name in own if part == split})
 
 
 def _gather(
@@ -89,7 +113,7 @@ def _gather(
                 chunk = chunk.without_blank_rows(label)
                 if check_names and not chunks and not chunk.sparse:  # before the long read
                     named_roles(settings, chunk.columns, chunk.origin)
-                found = targets(chunk) | {"keys": leaks.row_keys(chunk, label)}
+                found = targets(chunk) | {"keys": chunk_keys(chunk, keyed_columns(chunk, label))}
                 for name, array in (found | {"parts": np.full(chunk.rows, part, np.uint8)}).items():
                     per_row[name].append(array)
                 chunks.append(storage.park(chunk))
@@ -98,45 +122,39 @@ def _gather(
     return chunks, {name: np.concatenate(per_row.pop(name)) for name in list(per_row)}
 
 
-def _times(settings: DataSettings, chunks: list[Chunk], rows: int) -> np.ndarray:
-    """Something to order the first `rows` rows by: their times, or plain numbers such as days."""
-    column, missing = settings.time or "", settings.missing
-    chunks = chunks[: np.searchsorted(np.cumsum([chunk.rows for chunk in chunks]), rows) + 1]
-    sample = TrainingRows(chunks).sample
-    time_format = settings.time_format
-    if not time_format and unreadable(present(sample[column], missing).drop_null()).any():
-        time_format = sample.read(column, lambda array: guess_format(array, missing))
-
-    def read(array: pa.Array) -> np.ndarray:
-        if time_format:
-            times = seconds(array, time_format, missing)
-        else:
-            times = numbers(array, settings.decimal, missing)
-        if (absent := np.isnan(times)).any():
-            raise BadCell(absent.argmax(), "has no time, which data.time needs in every row")
-        return times
-
-    return np.concatenate(list(threaded_map(lambda chunk: chunk.read(column, read), chunks)))
+def _held_out(
+    settings: DataSettings,
+    keys: RowKeys,
+    labels: np.ndarray,
+    parts: np.ndarray,
+    wanted: list[int],
+    parent: TrainedRows | None,
+) -> Holdout:
+    dates = time_columns(settings, keys.chunks[0])
+    times = event_times(settings, keys.chunks, dates)
+    events = None
+    if settings.find_copies:
+        events = find_copies(keys, labels, [name.casefold() for name in dates])
+    seen, seen_until = (parent.holds(keys), parent.last_time) if parent else (None, None)
+    holdout = Holdout(settings, parts, wanted, labels, times, events, seen, seen_until)
+    holdout.split()
+    return holdout
 
 
-def _identify(keys: np.ndarray, per_row: dict[str, np.ndarray], parts: np.ndarray) -> dict:
-    """What depends on the raw rows and their split, and on no setting of the encoding."""
-    keys += per_row["labels"]
+def _fingerprints(
+    keys: np.ndarray, weights: np.ndarray | None, parts: np.ndarray
+) -> dict[str, Any]:
+    """They depend on the raw rows and their split, and on no setting of the encoding."""
     test = hashlib.sha256(keys[parts == TEST].data)
-    if "weights" in per_row and ((weights := per_row["weights"][parts == TEST]) != 1).any():
-        test.update(weights.data)
+    if weights is not None and ((tested := weights[parts == TEST]) != 1).any():
+        test.update(tested.data)
     whole = hashlib.sha256(keys.data)
     whole.update(parts.data)
-    return {
-        "fingerprint": whole.hexdigest()[:32],
-        "test_fingerprint": test.hexdigest()[:32],
-        "findings": leaks.shared_rows(keys, parts),
-    }
+    return {"fingerprint": whole.hexdigest()[:32], "test_fingerprint": test.hexdigest()[:32]}
 
 
-def _check_splits(
-    per_row: dict[str, np.ndarray], parts: np.ndarray, settings: DataSettings, tested: bool
-) -> None:
+def _check_splits(per_row: dict[str, np.ndarray], holdout: Holdout, tested: bool) -> None:
+    parts, settings = holdout.parts, holdout.settings
     counted = per_row["weights"] > 0 if "weights" in per_row else True
     for part, title in ((TRAIN, "training"), (VALID, "validation")):
         labels = per_row["labels"][(parts == part) & counted]
@@ -145,6 +163,8 @@ def _check_splits(
             if part == TRAIN:
                 sampled = ", data.negative_rate" if settings.negative_rate < 1 else ""
                 fix = f"check data.label{sampled} and data.positive, or use more rows"
+            if holdout.by_time:
+                fix += ", or use data.split=random in place of the split by time"
             raise UserError(
                 f"the {title} split has only one class ({clicks:,} clicks in {len(labels):,} "
                 f"rows); {fix}"

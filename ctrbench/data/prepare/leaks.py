@@ -1,91 +1,179 @@
-"""Signs that a data set's scores will mislead."""
+"""Columns that seem to know the label, since they were filled in after the click or from it."""
 
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
+import pyarrow as pa
 
-from ctrbench.data.cells import as_text, key_of, keys
-from ctrbench.data.chunks import UNNAMED, Chunk
+from ctrbench.data.cells import as_text, keys, take
+from ctrbench.data.chunks import Chunk
+from ctrbench.data.columns.numbers import numbers
 from ctrbench.data.encode.field import Field
-from ctrbench.data.prepare.splitting import SPLITS
+from ctrbench.data.prepare.row_keys import starts_of_runs
 from ctrbench.data.rows import Rows
-from ctrbench.features import FeatureDict
 from ctrbench.metrics import auc
 
-_LEAK_AUC = 0.98
-_ROWS_PER_CLASS = 4_000
-_TITLES = {"train": "training", "valid": "validation", "test": "test"}
+_ROWS_PER_CLASS = 20_000
+_SAMPLE_ROWS = 10_000
+_GROUPED_ROWS = 300_000
+_NUMBERS = ("numeric", "integer", "linear")
 
 
-def row_keys(chunk: Chunk, label: str) -> np.ndarray:
-    """One key per row from all its other raw cells, whatever the columns' order, case and roles."""
-    total = np.zeros(chunk.rows, np.uint64)
-    for name in chunk.columns:
-        if name.casefold() != label.casefold() and not UNNAMED.fullmatch(name):
-            found = keys(as_text(chunk[name]))
-            found *= key_of(name.casefold()) | np.uint64(1)
-            total += found
-    return total
+class FieldScores:
+    """What each field alone says of the validation rows: its ids' click rates in training."""
+
+    def __init__(self, fields: Sequence[Field], train: Rows, valid: Rows) -> None:
+        self.fields, self.click_rate = fields, float(valid.labels.mean())
+        train, valid = _balanced(train), _balanced(valid)
+        self.labels, prior = valid.labels, train.labels.mean()
+        self.scores = np.empty((len(fields), len(valid)))
+        bounds = [0, *accumulate(field.width for field in fields)]
+        for at, field in enumerate(fields):
+            own = slice(*bounds[at : at + 2])
+            ids, amounts = train.ids[:, own].ravel(), np.abs(_values(train, own))
+            clicks = np.bincount(ids, (amounts * train.labels[:, None]).ravel(), field.vocab_size)
+            rates = (clicks + prior) / (np.bincount(ids, amounts.ravel(), field.vocab_size) + 1)
+            lift = np.log(rates / (1 - rates) * (1 - prior) / prior)
+            self.scores[at] = (lift[valid.ids[:, own]] * _values(valid, own)).sum(axis=1)
+        self.aucs = [auc(self.labels, scores) for scores in self.scores]
+
+    def together(self, without: str | None = None) -> float:
+        """The AUC of a logistic regression on the fields' scores, less those of one column."""
+        kept = [at for at, field in enumerate(self.fields) if without not in field.columns]
+        x = self.scores[sorted(kept, key=lambda at: -self.aucs[at])[:100]].T
+        x = np.column_stack([np.ones(len(x)), x])
+        weights = np.zeros(x.shape[1])
+        for _ in range(8):  # Newton's method, with a penalty that keeps a perfect field finite
+            rates = 1 / (1 + np.exp(-(x @ weights).clip(-30, 30)))
+            curvature = x.T * (rates * (1 - rates)) @ x + 3 * np.eye(len(weights))
+            weights += np.linalg.solve(curvature, x.T @ (self.labels - rates) - 3 * weights)
+        return auc(self.labels, x @ weights)
 
 
-def shared_rows(rows: np.ndarray, parts: np.ndarray) -> list[str]:
-    """`rows` has a key for each row's cells and label."""
-    ordered = {name: rows[parts == part] for part, name in enumerate(SPLITS)}
-    for found in ordered.values():
-        found.sort()
-    train = ordered["train"]
-    repeats = np.count_nonzero(train[1:] == train[:-1]) / max(len(train), 1)
-    findings = []
-    for first, second in combinations(SPLITS, 2):
-        known, asked = ordered[first], ordered[second]
-        if not len(known) or not len(asked):
-            continue
-        count = np.count_nonzero(known[np.searchsorted(known[:-1], asked)] == asked)
-        # Different events can look alike: a few in any large table, most in a very narrow one.
-        by_chance = count / len(asked) <= min(4 * repeats, 0.01) or repeats > 0.6
-        if not by_chance or (np.array_equal(known, asked) and len(known) > 20):
-            findings.append(
-                f"{count:,} of the {len(asked):,} {_TITLES[second]} rows "
-                f"({count / len(asked):.1%}) are also {_TITLES[first]} rows, equal in every "
-                "column; if they are the same events, the scores are too good"
-            )
-    return findings
-
-
-def cut_cells(fields: list[Field]) -> list[str]:
+def leaks(scores: FieldScores, chunks: Sequence[Chunk], labels: np.ndarray) -> list[str]:
+    """One finding for each suspect column. `labels` are those of all the chunks' rows."""
+    if np.bincount(scores.labels, minlength=2).min() < 3:  # so few are often sorted by chance
+        return []
+    signs = dict(_computed_from_labels(scores.fields, chunks, labels))
+    alone: dict[str, float] = {}
+    for at, field in enumerate(scores.fields):
+        alone[field.column] = max(alone.get(field.column, 0), scores.aucs[at])
+        if sign := _sign(scores, at):
+            signs.setdefault(field.column, sign)
     return [
-        f"field {field.name!r} has cells of up to {longest:,} values, and only the last "
-        f"{field.width:,} of each count; raise data.max_values to keep more"
-        for field in fields
-        if (longest := field.state.get("longest", 0)) > field.width
+        f"column {column!r} may leak the label: {sign}. Alone it gives validation AUC "
+        f"{alone[column]:.3f}, and a linear model falls from {scores.together():.3f} to "
+        f"{scores.together(without=column):.3f} without it. If it is not known before the click, "
+        "put it in data.ignore"
+        for column, sign in signs.items()
     ]
 
 
-def leaks(feature_dict: FeatureDict, train: Rows, valid: Rows) -> list[str]:
-    """Fields whose click rates per token, from training rows, all but sort the validation rows."""
-    (train_ids, train_values, clicked), (ids, values, labels) = _balanced(train), _balanced(valid)
-    if min(labels.sum(), (1 - labels).sum()) < 3:  # so few rows are often sorted by chance
-        return []
-    findings, start = [], 0
-    for name, feature in feature_dict.items():
-        own = slice(start, start := start + feature.get("tokens", 1))
-        size = max(train_ids[:, own].max(), ids[:, own].max()) + 1
-        tokens, amounts = train_ids[:, own].ravel(), np.abs(train_values[:, own])
-        clicks = np.bincount(tokens, (amounts * clicked[:, None]).ravel(), size)
-        lift = (clicks + clicked.mean()) / (np.bincount(tokens, amounts.ravel(), size) + 1)
-        scores = ((lift[ids[:, own]] - clicked.mean()) * values[:, own]).sum(axis=1)
-        if (alone := auc(labels, scores)) >= _LEAK_AUC:
-            findings.append(
-                f"field {name!r} alone gives validation AUC {alone:.3f}, so it may leak the label; "
-                "if it is not known before the click, put its column in data.ignore"
-            )
-    return findings
+def _sign(scores: FieldScores, at: int) -> str | None:
+    field, alone = scores.fields[at], scores.aucs[at]
+    others, clicks = (scores.scores[at][scores.labels == label] for label in (0, 1))
+    if alone >= 0.98:
+        return "it all but tells the clicks from the other rows"
+    for usual, telling, least, rows in (
+        (others, clicks, 0.05, "clicks"),
+        (clicks, others, 0.3, "rows without a click"),
+    ):
+        value = np.median(usual)
+        varies, differ = np.mean(usual != value), np.mean(telling != value)
+        if (
+            varies <= differ / 100
+            and differ >= least
+            and differ * min(map(len, (usual, telling))) >= 10
+        ):
+            return f"only {rows} have more than one value in it"
+    if field.kind not in _NUMBERS or _holds_ids(field):
+        return None
+    # Above this score, at most one row in a hundred is no click.
+    strays = 0.01 * 0.3 * scores.click_rate / (1 - scores.click_rate)
+    certain = clicks > np.quantile(others, 1 - min(strays, 0.01), method="higher")
+    if certain.mean() >= 0.3 and certain.sum() >= 30:
+        return "a range of its values holds nothing but clicks"
+    if alone >= 0.85 and len(clicks) >= 30 and alone > scores.together(field.column) + 0.03:
+        return "it tells more than all other columns together"
+    return None
 
 
-def _balanced(split: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A few thousand rows of each class, from all over the split."""
+def _holds_ids(field: Field) -> bool:
+    """An item's id may well tell much, and an integer column with many tokens may be one."""
+    return field.kind == "integer" and len(field.vocabulary or ()) > 300
+
+
+def _computed_from_labels(
+    fields: Sequence[Field], chunks: Sequence[Chunk], labels: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """Numbers such as a user's click rate, worked out over these very rows."""
+    first = chunks[0]
+    ids = [f.column for f in fields if f.state.get("distinct", 0) >= 100 and f.kind != "multi"]
+    amounts = {f.column: f for f in fields if f.kind in _NUMBERS}
+    sample = {name: keys(as_text(first[name][:_SAMPLE_ROWS])) for name in {*ids, *amounts}}
+    named: set[str] = set()
+    for group in ids:
+        order = np.argsort(sample[group])
+        is_pair = np.diff(sample[group][order]) == 0
+        left, right = order[:-1][is_pair], order[1:][is_pair]
+        constant = [
+            name
+            for name in amounts.keys() - {group} - named
+            if len(left) >= 20
+            and np.mean(sample[name][left[:200]] == sample[name][right[:200]]) > 0.98
+            and np.mean(sample[name][left] == sample[name][right]) > 0.98
+        ]
+        if not constant:
+            continue
+        found = np.concatenate([keys(as_text(chunk[group])) for chunk in chunks])
+        chosen = (found != 0) & (found % np.uint64(len(found) // _GROUPED_ROWS + 1) == 0)
+        for name in sorted(constant):
+            cells, decimal = _cells(chunks, name, chosen), amounts[name].state["decimal"]
+            values = numbers(cells, decimal or "point", amounts[name].settings.missing, False)
+            if _fixes_the_clicks(values, found[chosen], labels[chosen]):
+                named.add(name)
+                yield name, f"it was computed from the clicks of each {group!r}, held-out ones too"
+
+
+def _fixes_the_clicks(values: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether groups of one size and value vary far less in their clicks than chance would have it.
+
+    No number that is known beforehand can take the chance out of independent rows.
+    """
+    order = np.argsort(groups)
+    starts = starts_of_runs(groups[order])
+    sizes, clicks = (
+        np.diff(starts, append=len(order)),
+        np.add.reduceat(labels[order], starts, dtype=int),
+    )
+    values = np.nan_to_num(values[order][starts])
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, 65)))
+    size_class = np.where(sizes < 16, sizes, 4 * np.log2(sizes)).astype(int)
+    _, kind = np.unique(np.searchsorted(edges, values) * 1000 + size_class, return_inverse=True)
+    rate = (np.bincount(kind, clicks) / np.bincount(kind, sizes))[kind]
+    peers = np.bincount(kind)[kind]
+    # A single row's label is not tested against anything, and neither is a group without peers.
+    by_chance = sizes * rate * (1 - rate) * (1 - 1 / peers) * (sizes > 1)
+    if np.count_nonzero(by_chance) < 50:
+        return False
+    found = np.square(clicks - sizes * rate)[by_chance > 0] / by_chance[by_chance > 0]
+    return bool(found.mean() < 0.5)
+
+
+def _cells(chunks: Sequence[Chunk], name: str, chosen: np.ndarray) -> pa.Array:
+    masks = np.split(chosen, np.cumsum([chunk.rows for chunk in chunks])[:-1])
+    picked = (take(c[name], np.flatnonzero(mask)) for c, mask in zip(chunks, masks, strict=True))
+    return pa.concat_arrays(list(map(as_text, picked)))
+
+
+def _balanced(split: Rows) -> Rows:
+    """Up to `_ROWS_PER_CLASS` rows of each class, from all over the split."""
     classes = (np.flatnonzero(split.labels == label) for label in (0, 1))
-    rows = np.concatenate([own[:: len(own) // _ROWS_PER_CLASS + 1].copy() for own in classes])
-    ids = split.ids[rows]
-    values = np.ones(ids.shape) if split.values is None else split.values[rows]
-    return ids, values, split.labels[rows].astype(np.int64)
+    return split[
+        np.concatenate([own[:: len(own) // _ROWS_PER_CLASS + 1].copy() for own in classes])
+    ]
+
+
+def _values(rows: Rows, columns: slice) -> np.ndarray:
+    return np.ones(rows.ids[:, columns].shape) if rows.values is None else rows.values[:, columns]

@@ -1,46 +1,50 @@
-"""Which rows train, validate and test. It never depends on a run's seed."""
+"""The rules by which rows are held out. None depends on a run's seed."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from ctrbench.errors import UserError
+from ctrbench.data.prepare.row_keys import starts_of_runs
 
 SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST, DROPPED = range(4)
+Shares = Mapping[int, float]  # of the rows, for VALID and TEST or one of them, in that order
 
 
-def at_random(labels: np.ndarray, held_out: list[int]) -> np.ndarray:
-    """Each held-out part takes a tenth of each class: the rows whose index draws lowest."""
+def at_random(labels: np.ndarray, shares: Shares) -> np.ndarray:
+    """Each held-out part takes its share of each class: the rows whose index draws lowest."""
     parts = np.full(len(labels), TRAIN, np.uint8)
     draws = _draws(len(labels), seed=2018)
     for label in (0, 1):
         in_class = labels == label
         own = draws[in_class]
-        size = max(round(len(own) / 10), 1)
-        if held_out and len(own) > size * len(held_out):
-            ranks = [size * (at + 1) for at in range(len(held_out))]
+        ranks = np.cumsum([max(round(len(own) / (1 / share)), 1) for share in shares.values()])
+        if shares and len(own) > ranks[-1]:
             own.partition(ranks)
-            for part, rank in reversed(list(zip(held_out, ranks, strict=True))):
+            for part, rank in reversed(list(zip(shares, ranks, strict=True))):
                 parts[in_class & (draws < own[rank])] = part
     return parts
 
 
-def by_time(times: np.ndarray, held_out: list[int]) -> np.ndarray:
-    """The latest tenths are held out. Rows of one moment stay together, so sizes are rough."""
-    parts = np.full(len(times), TRAIN, np.uint8)
-    ordered = np.sort(times)
-    starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    if len(starts) < len(held_out):
-        raise UserError(
-            f"data.time has {len(starts) + 1} distinct value(s), too few to split by; name a finer "
-            "column, or drop data.time for a random split"
-        )
-    for at, part in enumerate(held_out):
-        later = len(held_out) - at - 1
-        candidates = starts[: len(starts) - later]
-        best = np.abs(candidates - len(times) * (1 - (later + 1) / 10)).argmin()
-        parts[times >= ordered[starts[best]]] = part
-        starts = starts[best + 1 :]
-    return parts
+def cut_offs(times: np.ndarray, shares: Shares) -> dict[int, float]:
+    """The time at which each held-out part starts, as far as the times allow, the last part first.
+
+    Rows of one moment stay together, so sizes are rough; but no part gets under half its share.
+    """
+    ordered, found = np.sort(times), {}
+    starts, end, held = starts_of_runs(ordered)[1:], len(times), 0.0
+    for part, share in reversed(list(shares.items())):
+        held += share
+        starts = starts[starts <= end - max(share * len(times) / 2, 1)]
+        if len(starts):
+            end = starts[np.abs(starts - len(times) * (1 - held)).argmin()]
+            found[part] = float(ordered[end])
+    return found
+
+
+def halves(rows: int) -> np.ndarray:
+    """VALID for about half of the rows, and TEST for the others."""
+    return np.where(_draws(rows, seed=2019 << 20) < 2**31, VALID, TEST)
 
 
 def drop_negatives(parts: np.ndarray, labels: np.ndarray, rate: float) -> None:

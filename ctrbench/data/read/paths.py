@@ -8,6 +8,13 @@ from pathlib import Path
 
 from ctrbench.errors import UserError
 
+_HELD_OUT = re.compile(
+    r"(?<![a-z])(hold|held)[\W_]?(out|back)|(^|/)(test|valid|validation|val)[./]"
+)
+_HELD_OUT_BESIDE_TRAINING = re.compile(
+    r"(?<![a-z])(test|valid|eval|hold|held|out[\W_]?of|(val|dev|oot|oos|unseen)(set)?(?![a-z]))"
+)
+
 
 def absolute(path: str | Path) -> str:
     return str(Path(path).expanduser().absolute())
@@ -44,15 +51,20 @@ def training_shards(path: str, held_out: Iterable[Path]) -> list[Path]:
     named, found = {file.resolve() for file in held_out}, shards(path)
     files = [file for file in found if file.resolve() not in named] or found
     base = os.path.commonpath(files)
-    words = {f: set(re.findall("[a-z]+", str(f.relative_to(base)).lower())) for f in files}
-    if any("train" in own for own in words.values()):
-        for file, own in words.items():
-            if "train" not in own and (kinds := own & {"test", "valid", "validation", "val"}):
-                setting = "test_path" if "test" in kinds else "valid_path"
-                raise UserError(
-                    f"data.path takes in {file}, whose rows would be trained on; name it in "
-                    f"data.{setting}, or give data.path the training files alone"
-                )
+    names = {file: file.relative_to(base).as_posix().lower() for file in files}
+    # Beside a training file, even a vague word names held-out rows.
+    has_training = any(re.search(r"(?<![a-z])train", name) for name in names.values())
+    pattern = _HELD_OUT_BESIDE_TRAINING if has_training else _HELD_OUT
+    held = {
+        f: m[0] for f, name in names.items() if "train" not in name and (m := pattern.search(name))
+    }
+    if 0 < len(held) < len(files):
+        file, word = next(iter(held.items()))
+        setting = "valid_path" if "val" in word or "dev" in word else "test_path"
+        raise UserError(
+            f"data.path takes in {file}, whose rows would be trained on; name it in "
+            f"data.{setting}, or give data.path the training files alone"
+        )
     return files
 
 
