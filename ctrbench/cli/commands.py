@@ -38,6 +38,14 @@ def compare(
     print(render(paths, format, baseline, html, metric))
 
 
+def ensemble(paths: list[Path], outputs: Path, config_dir: Path | None) -> None:
+    """Blend finished runs into one run."""
+    from ctrbench.ensemble.run import ensemble_run, find_candidates
+    from ctrbench.report.summary import summary
+
+    print(summary(ensemble_run(find_candidates(paths), outputs.expanduser(), config_dir)))
+
+
 def inspect(words: list[str], save: str | None, places: Places) -> None:
     """Describe a data set, look for leaks, and print its schema."""
     from ctrbench.cli.inspection import inspect

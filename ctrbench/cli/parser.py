@@ -100,6 +100,11 @@ def _add_config_options(add: Callable[..., Any], composes: bool = True) -> None:
         add("-cn", "--config-name", default="config", metavar="NAME", help="the primary config")
 
 
+def _add_outputs_option(add: Callable[..., Any]) -> None:
+    where = "where the new run gets its folder (outputs/)"
+    add("--outputs", type=Path, default=Path("outputs"), metavar="FOLDER", help=where)
+
+
 def training_parser(named: dict[str, Parser]) -> Parser:
     listing = "".join(f"  {name:<12}{parser.description}\n" for name, parser in named.items())
     parser = Parser(
@@ -157,6 +162,11 @@ def subcommands() -> dict[str, Parser]:
     add("--baseline", help="what to compare with: a run, a model, or such as cin_depth=1")
     add("--metric", choices=["auc", "logloss"], default="auc", help="what to rank by (auc)")
     add("--html", type=Path, metavar="FILE", help="also write a page with plots")
+
+    add = command(commands.ensemble)
+    add("paths", nargs="+", type=Path, metavar="PATH", help="runs or folders of them")
+    _add_outputs_option(add)
+    _add_config_options(add, composes=False)
 
     add = command(commands.inspect)
     add("words", nargs="*", metavar="KEY=VALUE", help="the data's settings, as for a run")

@@ -1,5 +1,6 @@
 """The commands that train: one run, a sweep, and the resuming of either."""
 
+import logging
 import os
 import shlex
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from ctrbench.runs.folder import RunFolder
 from ctrbench.sweep.folder import SweepFolder
 from ctrbench.sweep.plan import Plan
 from ctrbench.training.unused import refuse_unused
+
+log = logging.getLogger(__name__)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -51,9 +54,13 @@ def resume(path: Path, words: list[str], places: Places) -> None:
     if SweepFolder.is_at(path):
         _sweep(Plan(Configs(*places), words), SweepFolder(path))
         return
+    folder = RunFolder(path)
+    if "members" in folder.result:
+        if words or folder.result["status"] != "done":
+            raise UserError(f"{path} is an ensemble, which cannot be resumed; make it again")
+        log.info("%s is an ensemble, which has no training to resume.", path)
     if words:
         raise UserError(f"a run resumes with its own settings; to change them use init_from={path}")
-    folder = RunFolder(path)
     if folder.result["status"] != "done":
         require_known_model(folder.config, path, [places.own, places.added or places.own])
         from ctrbench import experiment

@@ -35,6 +35,7 @@ class Run:
     commit: str = ""
     worse_than_constant: bool = False
     still_improving: bool = False
+    is_ensemble: bool = False
     test_rows: int = 0
     measures: dict[str, float | None] = field(default_factory=dict)
 
@@ -47,7 +48,7 @@ def find_runs(paths: Iterable[Path]) -> list[Run]:
         if not path.exists():
             raise UserError(f"{path} does not exist; name a run, a sweep or a folder of them")
         start = path.parent if path.name == RESULT else path
-        runs += [_load(RunFolder(folder)) for folder in _run_folders(start, seen)]
+        runs += [read_run(RunFolder(folder)) for folder in _run_folders(start, seen)]
     return runs
 
 
@@ -66,7 +67,7 @@ def _run_folders(start: Path, seen: set[Path]) -> Iterator[Path]:
     yield from (Path(error.filename) for error in errors if isinstance(error, PermissionError))
 
 
-def _load(folder: RunFolder) -> Run:
+def read_run(folder: RunFolder) -> Run:
     try:
         return _read(folder)
     except UserError as error:
@@ -87,6 +88,8 @@ def _read(folder: RunFolder) -> Run:
     run.seed = int(result["seed"])
     run.started = datetime.fromisoformat(result["started"]).timestamp()
     run.settings = {key: value for key, value in dotted(folder.config) if key != "seed"}
+    if "ensemble" in result:  # its weights were fitted, so they are no setting
+        run.is_ensemble, run.settings["model.members"] = True, str(result["ensemble"]["recipe"])
     code = result["code"]
     run.settings |= {CODE: str(code["model"]), VERSION: str(code["ctrbench"])}
     if code["commit"]:

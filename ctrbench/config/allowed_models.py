@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from ctrbench.config import PACKAGED
-from ctrbench.config.model import is_packaged, model_settings
+from ctrbench.config.model import ENSEMBLE, is_ensemble, is_packaged, model_settings, target_of
 from ctrbench.errors import UserError
 
 
@@ -22,6 +22,9 @@ def saved_model(config: dict[str, Any], folder: Path) -> dict[str, Any]:
 def known_model(config: dict[str, Any], folder: Path, own: Sequence[Path]) -> dict[str, Any]:
     """The saved model's settings, with a `_target_` that a packaged or `own` config names."""
     model = saved_model(config, folder)
+    if is_ensemble(model):
+        members = [m | {"model": known_model(m, folder, own)} for m in _members(model, folder)]
+        return ENSEMBLE | {"members": members}
     name, target = str(model.get("name")), str(model.get("_target_"))
     known = [(c["name"], c["_target_"]) for c in model_configs(own, outside=folder)]
     if target not in (known_target for _, known_target in known):
@@ -35,6 +38,42 @@ def known_model(config: dict[str, Any], folder: Path, own: Sequence[Path]) -> di
             )
         target = moved_to
     return model_settings(model | {"_target_": target})
+
+
+def model_of_classes(
+    config: dict[str, Any], folder: Path, own: Sequence[Path], classes: Sequence[type]
+) -> dict[str, Any]:
+    """The saved settings with the caller's class. An ensemble's members find theirs by name."""
+    model, targets = saved_model(config, folder), [target_of(cls) for cls in classes]
+    if any(f"{cls.__module__}.{cls.__name__}" == ENSEMBLE["_target_"] for cls in classes):
+        raise UserError("model_class is for an ensemble's members; pass their classes, or none")
+    if not is_ensemble(model):
+        if len(targets) > 1:
+            raise UserError(f"{folder} holds one model; pass one class as model_class")
+        return model_settings(model | {"_target_": targets[0]})
+    by_name, members = {_class_name(target): target for target in targets}, []
+    for member in _members(model, folder):
+        saved = saved_model(member, folder)
+        if target := by_name.get(_class_name(str(saved.get("_target_")))):
+            members.append(member | {"model": model_settings(saved | {"_target_": target})})
+        else:
+            members.append(member | {"model": known_model(member, folder, own)})
+    return ENSEMBLE | {"members": members}
+
+
+def _class_name(target: str) -> str:
+    return target.replace(":", ".").rpartition(".")[2]
+
+
+def _members(model: dict[str, Any], folder: Path) -> list[dict[str, Any]]:
+    members, keys = model.get("members"), {"model", "weight", "values", "fields"}
+    if (
+        not isinstance(members, list)
+        or not members
+        or not all(isinstance(member, dict) and member.keys() == keys for member in members)
+    ):
+        raise UserError(f"{folder} does not say which members it holds; copy it again")
+    return members
 
 
 def require_known_model(config: dict[str, Any], folder: Path, own: Sequence[Path]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from ctrbench.config.validation import require_known, typed
 from ctrbench.errors import UserError, require
 
+ENSEMBLE: dict[str, Any] = {"name": "ensemble", "_target_": "ctrbench.models.ensemble.Ensemble"}
 _MOST_LAYERS = 100
 
 
@@ -68,6 +69,10 @@ def target_of(cls: type) -> str:
 
 def is_packaged(target: str) -> bool:
     return target.startswith("ctrbench.")
+
+
+def is_ensemble(model: Mapping[str, Any]) -> bool:
+    return model.get("_target_") == ENSEMBLE["_target_"]
 
 
 def setting_names(cls: type) -> list[str]:

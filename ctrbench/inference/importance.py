@@ -1,9 +1,10 @@
 """`ctrbench importance`: how much worse a model scores when one field is shuffled."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, combinations
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,20 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from ctrbench.config.model import is_ensemble
 from ctrbench.config.schema import Settings
 from ctrbench.data.dataset import prepare
+from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.rows import Rows
 from ctrbench.errors import UserError, require
+from ctrbench.inference.members import joined_rows, members_of, original_names
 from ctrbench.inference.stream import encoded_chunks
 from ctrbench.inference.trained import TrainedModel
 from ctrbench.kernels.runtime import tuned
 from ctrbench.layers.field_pairs import FieldAwarePairs
 from ctrbench.metrics import metrics, row_weights
 from ctrbench.runs.folder import RunFolder
+from ctrbench.runs.recipes import Recipe, recipes
 from ctrbench.training.warm_start import parent_data
 
 _PAIRS_KEPT = 20
@@ -51,16 +56,21 @@ def importance(model: TrainedModel, path: Path | None, rows: int, repeats: int) 
 
 def _validation(model: TrainedModel) -> Rows:
     assert model.folder is not None
-    settings, fix = Settings(**model.folder.config), "name a labelled file: importance RUN FILE"
+    members = zip(members_of(model), recipes(model.folder), strict=True)
+    return joined_rows(model, [_validation_of(own.encoder, recipe) for (own, _), recipe in members])
+
+
+def _validation_of(encoder: Encoder, recipe: Recipe) -> Rows:
+    settings, fix = Settings(**recipe["settings"]), "name a labelled file: importance RUN FILE"
     try:
         parent = parent_data(RunFolder(settings.init_from)) if settings.init_from else None
         dataset = prepare(settings.data, parent)
     except UserError as error:
         raise UserError(f"the run's data cannot be read ({error}); {fix}") from error
-    fields = zip(dataset.encoder.fields, model.encoder.fields, strict=False)
+    fields = zip(dataset.encoder.fields, encoder.fields, strict=False)
     if (
-        dataset.fingerprint != model.folder.result.get("fingerprints", {}).get("data")
-        or dataset.encoder.feature_dict != model.encoder.feature_dict
+        dataset.fingerprint != recipe["fingerprints"]["data"]
+        or dataset.encoder.feature_dict != encoder.feature_dict
         or not all(now.vocabulary.equals(then.vocabulary) for now, then in fields)  # type: ignore[union-attr]
     ):
         raise UserError(f"the run's data has changed since it was trained; {fix}")
@@ -85,23 +95,22 @@ def _sample(blocks: Iterable[Rows], size: int, random: np.random.Generator) -> R
 def _shuffled_losses(
     model: TrainedModel, sample: Rows, repeats: int, random: np.random.Generator
 ) -> list[dict[str, Any]]:
-    def losses(order: np.ndarray, columns: slice) -> tuple[float, float]:
+    def losses(order: np.ndarray, columns: list[int]) -> tuple[float, float]:
         shuffled = Rows(sample.ids, sample.values).map(np.copy)
         for part in shuffled.parts().values():
-            part[:, columns] = part[order, columns]
+            part[:, columns] = part[:, columns][order]
         found = metrics(sample.labels, model.score(shuffled), sample.weights)
         return found["logloss"], np.nan if found["auc"] is None else -found["auc"]
 
-    features, found = model.encoder.feature_dict, []
-    bounds = [0, *accumulate(feature.get("tokens", 1) for feature in features.values())]
-    before = losses(np.arange(len(sample)), slice(0))
+    # An ensemble may hold several encodings of one field, which are shuffled together.
+    names, id_columns, found = original_names(model), defaultdict(list), []
+    owners = (names[field.name] for field in model.encoder.fields for _ in range(field.width))
+    for column, name in enumerate(owners):
+        id_columns[name].append(column)
+    before = losses(np.arange(len(sample)), [])
     orders = [random.permutation(len(sample)) for _ in range(repeats)]
-    for at, name in enumerate(
-        tqdm(features, "Shuffling", unit=" fields", disable=None, leave=False)
-    ):
-        changes = (
-            np.array([losses(order, slice(*bounds[at : at + 2])) for order in orders]) - before
-        )
+    for name in tqdm(id_columns, "Shuffling", unit=" fields", disable=None, leave=False):
+        changes = np.array([losses(order, id_columns[name]) for order in orders]) - before
         row: dict[str, Any] = {"field": name}
         for key, change in zip(("logloss_increase", "auc_drop"), changes.T, strict=True):
             is_defined = not np.isnan(change).any()
@@ -118,7 +127,7 @@ def _strongest_pairs(model: TrainedModel, sample: Rows) -> list[dict[str, Any]]:
     The vectors are centred first, or a field that matters alone would lift all its pairs.
     """
     layer = next((m for m in model.module.modules() if isinstance(m, FieldAwarePairs)), None)
-    if layer is None:
+    if layer is None or is_ensemble(model.settings):
         return []
     names, table = list(model.encoder.feature_dict), layer.table
     device = table.weight.device

@@ -1,6 +1,6 @@
 """A trained model with its encoder: all that scoring raw rows needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +12,9 @@ from torch import nn
 
 from ctrbench.arrays import probabilities
 from ctrbench.config import OWN
-from ctrbench.config.allowed_models import known_model, saved_model
+from ctrbench.config.allowed_models import known_model, model_of_classes
+from ctrbench.config.model import is_ensemble
 from ctrbench.config.model import model_class as class_of
-from ctrbench.config.model import model_settings, target_of
 from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.rows import Rows
@@ -87,24 +87,26 @@ class TrainedModel:
 
 def load(
     run: Path | str,
-    model_class: type[nn.Module] | None = None,
+    model_class: type[nn.Module] | Sequence[type[nn.Module]] | None = None,
     device: str = "cpu",
     config_dir: Path | str | None = None,
 ) -> TrainedModel:
     """Open a finished run. No code in the folder, or named by it, is run.
 
     The model's class is `model_class`, or one that a config names: a packaged one, or one in
-    ./conf or `config_dir`. It must still give the scores that the run recorded.
+    ./conf or `config_dir`. It must still give the scores that the run recorded. For an ensemble,
+    `model_class` may list several classes, and each member takes the one with its class's name.
     """
     folder, where = RunFolder(Path(run).expanduser()), choose_device(device)
     if (status := folder.result["status"]) != "done":
         fix = "resume it first" if status == "interrupted" else "name one that is done"
         raise UserError(f"the run {folder.path} has the status {status!r}; {fix}")
-    if model_class is None:
-        settings = known_model(folder.config, folder.path, [OWN, Path(config_dir or OWN)])
+    configs = [OWN, Path(config_dir or OWN)]
+    if model_class:
+        classes = model_class if isinstance(model_class, Sequence) else [model_class]
+        settings = model_of_classes(folder.config, folder.path, configs, classes)
     else:
-        saved = saved_model(folder.config, folder.path)
-        settings = model_settings(saved | {"_target_": target_of(model_class)})
+        settings = known_model(folder.config, folder.path, configs)
     folder.verify()
     encoder = Encoder.load(folder.path)
     with _changed_code_named(folder, settings):
@@ -148,7 +150,15 @@ def _changed_code_named(folder: RunFolder, settings: Mapping[str, Any]) -> Itera
 
 
 def _code_change(folder: RunFolder, settings: Mapping[str, Any]) -> str | None:
-    return code.change(folder.result.get("code") or {}, class_of(settings))
+    records, models = [folder.result], [settings]
+    if is_ensemble(settings):
+        records = [*folder.result.get("members", ()), *records]
+        models = [*(member["model"] for member in settings["members"]), *models]
+    changes = (
+        code.change(record.get("code") or {}, class_of(model))
+        for record, model in zip(records, models, strict=False)
+    )
+    return next(filter(None, changes), None)
 
 
 def _built(settings: Mapping[str, Any], features: FeatureDict) -> nn.Module:

@@ -9,6 +9,10 @@ from ctrbench.comparison.variants import Variant
 from ctrbench.report import text
 
 RANKED_APART = "Runs on different data or different test rows are ranked apart."
+CROSS_FITTED = (
+    "An ensemble's validation scores are cross-fitted: each row is scored with weights that were "
+    "chosen on other rows."
+)
 _MOST_NAMED = 3
 _CLEARLY_QUICKER = 0.8  # as a share of the best variant's training time
 
@@ -31,7 +35,12 @@ def conclusion(ranking: Ranking) -> list[str]:
 def notes(ranking: Ranking) -> list[str]:
     """The small print below the table."""
     found = [*_one_seed(ranking), *_method(ranking), *_versions(ranking), *_not_shown(ranking)]
-    return found + ranking.problems
+    return [*found, *_ensembles(ranking), *ranking.problems]
+
+
+def _ensembles(ranking: Ranking) -> Iterator[str]:
+    if any(variant.runs[0].is_ensemble for variant in ranking.variants):
+        yield CROSS_FITTED
 
 
 def _verdicts(ranking: Ranking) -> Iterator[str]:

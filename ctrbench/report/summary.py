@@ -3,6 +3,7 @@
 from typing import Any
 
 from ctrbench.report import text
+from ctrbench.report.ensemble import member_lines
 from ctrbench.report.split import split_lines
 from ctrbench.runs.folder import RunFolder
 from ctrbench.runs.shortcomings import worse_than_constant
@@ -20,6 +21,7 @@ def summary(folder: RunFolder) -> str:
         notes.append("Training did not improve on the parent run, so its weights are kept.")
     blocks = [
         [title],
+        member_lines(result["ensemble"]) if "ensemble" in result else [],
         metrics_table(metrics | parents) if metrics else [],
         split_lines(result["split"]) if "split" in result else [],
         [*notes, *_shortcomings(result)],

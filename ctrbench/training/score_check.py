@@ -18,7 +18,7 @@ from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import torch_operations
 from ctrbench.training import scoring
 
-_ROWS = 64
+ROWS = 64
 _ROWS_OF_ANY_ID = 16
 _TOLERANCE = 1e-4  # of 1 + |logit|: far above rounding, and too little to move a metric
 _NOISE_MARGIN = 10
@@ -41,12 +41,17 @@ def save(path: Path, model: nn.Module, features: FeatureDict, train: Rows) -> No
 def deviation(path: Path, model: nn.Module) -> float | None:
     """How far a CPU model's logits are from the saved ones at most. None if only by rounding."""
     saved = safetensors.numpy.load(path.read_bytes())
-    logits = _logits(model, Rows(saved["ids"], saved.get("values")))
+    logits = _logits(model, saved_rows(path))
     distances = np.abs(logits - saved["logits"])
     precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
     tolerance = saved["tolerance"] * (_COARSE_MARGIN if precision in ("bf16", "tf32") else 1)
     agree = (distances <= tolerance) | ~np.isfinite(saved["logits"])
     return None if agree.all() else float(distances[~agree].max())
+
+
+def saved_rows(path: Path) -> Rows:
+    saved = safetensors.numpy.load(path.read_bytes())
+    return Rows(saved["ids"], saved.get("values"))
 
 
 def _logits(model: nn.Module, rows: Rows) -> np.ndarray:
@@ -63,7 +68,7 @@ def _synthetic(features: FeatureDict, train: Rows) -> Rows:
     random, fields, start = np.random.default_rng(0), [], 0
     for feature in features.values():
         own = slice(start, start := start + feature.get("tokens", 1))
-        drawn = Rows(train.ids, train.values)[random.integers(len(train), size=_ROWS)]
+        drawn = Rows(train.ids, train.values)[random.integers(len(train), size=ROWS)]
         ids = drawn.ids[:, own]
         any_ids = ids[:_ROWS_OF_ANY_ID]
         any_ids[:] = random.integers(feature["vocab_size"], size=any_ids.shape)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from ctrbench.config.model import is_ensemble
 from ctrbench.config.schema import DataSettings
 from ctrbench.data.dataset import prepare
 from ctrbench.data.encode.encoder import Encoder
@@ -26,6 +27,11 @@ _FREE_TO_CHANGE = ("_target_", "dropout", "init_std")
 
 
 def check_same_model(earlier: Mapping[str, Any], model: Mapping[str, Any], folder: Path) -> None:
+    if is_ensemble(earlier):
+        raise UserError(
+            f"{folder} is an ensemble, which cannot be trained further; warm-start its members "
+            "and blend those, or train it on all rows with `ctrbench refit`"
+        )
     for key, value in earlier.items():
         if key not in _FREE_TO_CHANGE and model.get(key) != value:
             setting = "model" if key == "name" else f"model.{key}"

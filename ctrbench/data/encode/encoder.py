@@ -12,7 +12,7 @@ import pyarrow as pa
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from ctrbench.config.schema import DataSettings, ResolvedData
+from ctrbench.config.schema import DataSettings, Encoding, Parsing, ResolvedData
 from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.columns.roles import settle_roles, without_new_columns
 from ctrbench.data.encode import multi, numeric, timestamp  # noqa: F401  (kinds of field)
@@ -104,6 +104,13 @@ class Encoder:
             roomy._fields = [field.with_room(chunk) for field in roomy.fields]
         return roomy
 
+    def with_fields(self, fields: list[Field]) -> Self:
+        """A copy with these fields, which may come from other encoders and keep their settings."""
+        other = copy(self)
+        other._fields = fields
+        other.dropped = {c: why for c, why in self.dropped.items() if c not in other.columns}
+        return other
+
     def read_with(self, options: Mapping[str, Any]) -> None:
         """Take other reading settings, for a file that is written otherwise than in training."""
         self.settings = self.settings.replace(**options)
@@ -118,9 +125,16 @@ class Encoder:
             "dropped": self.dropped,
             "fields": [
                 {"type": f.saved_as, "name": f.name, "column": f.column, "state": f.state}
+                | ({"settings": own} if (own := self._own_settings(f)) else {})
                 for f in self.fields
             ],
         }
+
+    def _own_settings(self, field: Field) -> dict[str, Any]:
+        """Those in which an ensemble's field differs from the encoder."""
+        keys = (*Encoding.model_fields, *Parsing.model_fields)
+        own = {key: getattr(field.settings, key) for key in keys}
+        return {key: value for key, value in own.items() if value != getattr(self.settings, key)}
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
@@ -152,7 +166,11 @@ class Encoder:
             file = pa.ipc.open_file(pa.memory_map(str(folder / "vocabularies.arrow")))
             encoder._fields = [
                 FIELD_TYPES[f["type"]](
-                    f["name"], f["column"], settings, f["state"], file.get_batch(at)[0]
+                    f["name"],
+                    f["column"],
+                    settings.replace(**f["settings"]) if "settings" in f else settings,
+                    f["state"],
+                    file.get_batch(at)[0],
                 )
                 for at, f in enumerate(saved["fields"])
             ]

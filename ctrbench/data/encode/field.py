@@ -26,6 +26,8 @@ class Field:
 
     saved_as: ClassVar[str]
     kind: ClassVar[str]  # as models see it in `feature_dict`
+    # The settings that `encode` reads. Two fields that differ in one of them are different fields.
+    follows: ClassVar[tuple[str, ...]] = ("missing", "merge_missing", "hash_buckets")
 
     name: str
     column: str
@@ -83,6 +85,18 @@ class Field:
 
     def encode_cells(self, cells: pa.Array) -> Rows:
         raise NotImplementedError
+
+    def encodes_as(self, other: "Field") -> bool:
+        """Whether the two give the same ids and values for any row."""
+
+        def facts(each: Field) -> list[object]:
+            settings = [getattr(each.settings, key) for key in each.follows]
+            learned = each.state, each.vocabulary or None, each.arrays.keys()
+            return [each.saved_as, each.columns, each.feature, settings, *learned]
+
+        return facts(self) == facts(other) and all(
+            np.array_equal(own, other.arrays[n], equal_nan=True) for n, own in self.arrays.items()
+        )
 
     def with_room(self, chunk: Chunk) -> Self:
         """This field, or a copy with more id columns where these rows need them."""

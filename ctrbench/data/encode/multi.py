@@ -23,6 +23,7 @@ class MultiField(CategoricalField):
     """As many id columns as the longest cell needs. Padding has value 0."""
 
     saved_as = kind = "multi"
+    follows = (*CategoricalField.follows, "pooling", "max_values")
     _has_warned = False
 
     @property
