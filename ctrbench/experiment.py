@@ -24,6 +24,7 @@ from ctrbench.kernels.runtime import tuned
 from ctrbench.metrics import metrics
 from ctrbench.runs import code
 from ctrbench.runs.folder import RunFolder
+from ctrbench.runs.recipes import REPEATED, Recipe
 from ctrbench.runs.shortcomings import last_gain
 from ctrbench.training import checkpoint, distributed, resuming, score_check, setup, tensorboard
 from ctrbench.training.devices import choose_device
@@ -46,17 +47,21 @@ def run(
     parent: Path,
     overrides: dict[str, Any] | None = None,
     on_folder: Callable[[RunFolder], None] = lambda folder: None,
+    refit: Recipe | None = None,
 ) -> RunFolder | None:
-    """Train and record a run in a new folder. Of several processes, the first has the folder."""
+    """Train and record a run in a new folder. Of several processes, the first has the folder.
+
+    With `refit`, it trains on all rows, and repeats that run's schedule in place of validating.
+    """
     check(settings)
     started = time.perf_counter()
-    dataset = _data(settings)
+    dataset = _data(settings, refit)
     prepare_s = time.perf_counter() - started
     settings = setup.resolved(settings, dataset)
     with distributed.joined(choose_device(settings.device)) as team:
         _check_same_data(team, dataset)
         if team.rank:
-            _follow(settings, dataset, team)
+            _follow(settings, dataset, team, refit)
             return None
         folder = RunFolder.create(
             parent,
@@ -75,6 +80,7 @@ def run(
             split=dataset.split,
             findings=dataset.findings,
             timing={"prepare_s": prepare_s},
+            **({"refit": {key: refit[key] for key in REPEATED}} if refit else {}),
         )
         on_folder(folder)
         with folder.recording():
@@ -91,12 +97,12 @@ def resume(folder: RunFolder, device: str | None = None) -> RunFolder | None:
     settings = settings.replace(device=device or settings.device)
     check(settings)
     resuming.check_parent(folder, settings.init_from)
-    dataset = _data(settings)
+    dataset = _data(settings, refit := folder.result.get("refit"))
     resuming.check_data(folder, dataset)
     settings = setup.resolved(settings, dataset)
     with distributed.joined(choose_device(settings.device)) as team:
         if team.rank:
-            _follow(settings, dataset, team, folder.checkpoint)
+            _follow(settings, dataset, team, refit, folder.checkpoint)
             return None
         with folder.recording():
             folder.update(resumed_from_step=0, code=code.record(model_class(settings.model)))
@@ -118,9 +124,18 @@ def train(settings: Settings, dataset: Dataset) -> nn.Module:
     return trainer.model
 
 
-def _data(settings: Settings) -> Dataset:
+def _data(settings: Settings, refit: Recipe | None = None) -> Dataset:
     parent = None if settings.init_from is None else parent_data(RunFolder(settings.init_from))
-    return prepare(settings.data, parent)
+    if not refit:
+        return prepare(settings.data, parent)
+    cause = "has changed since"
+    try:
+        dataset = prepare(settings.data, parent, all_rows=True)
+        if dataset.fingerprint == refit["fingerprints"]["data"]:
+            return dataset
+    except UserError as error:
+        cause = f"cannot be read as it was ({error})"
+    raise UserError(f"cannot refit {refit['run']}: its data {cause}; restore its files")
 
 
 def _check_same_data(team: Ranks, dataset: Dataset) -> None:
@@ -129,12 +144,14 @@ def _check_same_data(team: Ranks, dataset: Dataset) -> None:
 
 
 @contextmanager
-def _trainer(settings: ResolvedSettings, dataset: Dataset, team: Ranks) -> Iterator[Trainer]:
+def _trainer(
+    settings: ResolvedSettings, dataset: Dataset, team: Ranks, refit: Recipe | None = None
+) -> Iterator[Trainer]:
     """A trainer whose seeds and threads do not outlast the block."""
     device = choose_device(settings.device)
     with torch_state.borrowed(device), torch.enable_grad(), tuned(settings.trainer.threads):
         try:
-            yield setup.new_trainer(settings, dataset, team)
+            yield setup.new_trainer(settings, dataset, team, refit)
         except IdOutOfRange as error:
             raise RunError(
                 f"the cached data is damaged ({error}); run `ctrbench cache clear`, then try again"
@@ -145,7 +162,7 @@ def _lead(settings: ResolvedSettings, dataset: Dataset, team: Ranks, folder: Run
     if not folder.has_encoder:
         dataset.encoder.save(folder.path)
         folder.seal_encoder()
-    with _trainer(settings, dataset, team) as trainer:
+    with _trainer(settings, dataset, team, folder.result.get("refit")) as trainer:
         if settings.init_from is not None:
             folder.update(parent_metrics=_held_out_metrics(trainer, dataset))
         if folder.checkpoint.exists():
@@ -170,23 +187,27 @@ def _lead(settings: ResolvedSettings, dataset: Dataset, team: Ranks, folder: Run
 
 
 def _follow(
-    settings: ResolvedSettings, dataset: Dataset, team: Ranks, saved: Path | None = None
+    settings: ResolvedSettings,
+    dataset: Dataset,
+    team: Ranks,
+    refit: Recipe | None,
+    saved: Path | None = None,
 ) -> None:
     """The other processes take the same steps, and record nothing."""
-    with _trainer(settings, dataset, team) as trainer:
+    with _trainer(settings, dataset, team, refit) as trainer:
         if settings.init_from is not None:
             _held_out_metrics(trainer, dataset)
         if saved is not None and saved.exists():
             trainer.restore(saved)
         trainer.fit()
-        for split in (dataset.valid, dataset.test):
+        for split in dataset.held_out.values():
             trainer.logits(split)
 
 
 def _held_out_metrics(trainer: Trainer, dataset: Dataset) -> dict[str, dict[str, Any]]:
     return {
         name: metrics(rows.labels, trainer.logits(rows), rows.weights, rows.groups)
-        for name, rows in (("valid", dataset.valid), ("test", dataset.test))
+        for name, rows in dataset.held_out.items()
     }
 
 
@@ -214,19 +235,19 @@ def _conclude(trainer: Trainer, dataset: Dataset, folder: RunFolder) -> None:
     score_check.save(folder.score_check, trainer.model, dataset.encoder.feature_dict, dataset.train)
     with atomic(record := folder.path / trained_rows.FILE) as draft:
         draft.write_bytes(dataset.trained_rows or b"")
-    for name, split in (("valid", dataset.valid), ("test", dataset.test)):
+    for name, split in dataset.held_out.items():
         scored = split.labels, trainer.logits(split), split.weights, split.groups
         found[name] = metrics(*scored)
         constant[name] = _constant_logloss(dataset, split)
         folder.write_predictions(name, *scored, split.events)
     folder.seal(folder.weights, folder.score_check, record)
-    rate = trainer.loader.rows_in(progress.step) / progress.seconds
+    rate = trainer.loader.rows_in(progress.step) / progress.seconds if progress.step else None
     folder.write_history(progress.history)
     folder.update(
         metrics=found,
         constant_logloss=constant,
-        best_epoch=progress.best_epoch,
-        last_gain=last_gain(progress.history, trainer.settings.monitor),
+        best_epoch=progress.best_epoch if found else None,
+        last_gain=last_gain(progress.history, trainer.settings.monitor) if found else None,
         timing={"train_s": progress.seconds, "train_rows_per_s": rate},
     )
 

@@ -131,6 +131,13 @@ def resume(path: Path, words: list[str], places: Places) -> None:
     training.resume(path, words, places)
 
 
+def refit(run: Path, outputs: Path, config_dir: Path | None) -> None:
+    """Train a run's recipe on all labelled rows, for deployment."""
+    from ctrbench.cli import training
+
+    training.refit(run.expanduser(), outputs.expanduser(), config_dir)
+
+
 def download(name: str) -> None:
     """Fetch a public data set into ./data."""
     from ctrbench.data.download import download

@@ -198,6 +198,8 @@ def subcommands() -> dict[str, Parser]:
     add("words", nargs="*", default=[], metavar="KEY=VALUE", help="a sweep's launcher or more jobs")
     _add_config_options(add)
 
+    _add_outputs_option(command_on_run(commands.refit))
+
     add = command(commands.download)
     add("name", metavar="NAME", help="such as criteo_x1; it is then read by data=NAME")
 

@@ -71,6 +71,14 @@ def resume(path: Path, words: list[str], places: Places) -> None:
     _show(folder)
 
 
+def refit(path: Path, outputs: Path, config_dir: Path | None) -> None:
+    from ctrbench.refit import refit
+
+    with _resumable() as note:
+        folder = refit(RunFolder(path), outputs, config_dir, on_folder=note)
+    _show(folder)
+
+
 def _job(configs: Configs, words: list[str]) -> Job:
     refuse_unused([job := configs.job(words)])
     return job

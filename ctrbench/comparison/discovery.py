@@ -21,7 +21,7 @@ CODE, VERSION = "code", "version"
 @dataclass
 class Run:
     folder: RunFolder
-    status: str  # as in result.json, or `unreadable`
+    status: str  # as in result.json, or `unreadable`, or `refit` for a finished one without scores
     error: str | None = None
     data: str | None = None
     overrides: dict[str, Any] = field(default_factory=dict)
@@ -82,6 +82,11 @@ def _read(folder: RunFolder) -> Run:
     overrides = {key.lstrip("+~"): value for key, value in (result.get("overrides") or {}).items()}
     error = str(result["error"]) if result.get("error") else None
     run = Run(folder, result["status"], error, str(result["data"]), overrides)
+    if run.status == "done" and "refit" in result:
+        run.status = "refit"
+        run.error = (
+            f"trained on all rows, so it has no held-out score; see {result['refit']['run']}"
+        )
     if run.status != "done":
         return run
     metrics = result["metrics"]

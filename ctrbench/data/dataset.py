@@ -54,13 +54,23 @@ class Dataset:
         return self.settings.name
 
     @property
+    def held_out(self) -> dict[str, Rows]:
+        """The validation and test rows. A refit has none."""
+        return {"valid": self.valid, "test": self.test} if len(self.valid) else {}
+
+    @property
     def logit_offset(self) -> float:
         """Added to a model's logits, it undoes the sampling of negatives."""
         return math.log(self.settings.negative_rate)
 
 
-def prepare(settings: DataSettings, parent: Parent | None = None) -> Dataset:
-    """Encode the files, or find them in the cache. A `parent`'s tokens keep their ids."""
+def prepare(
+    settings: DataSettings, parent: Parent | None = None, all_rows: bool = False
+) -> Dataset:
+    """Encode the files, or find them in the cache. A `parent`'s tokens keep their ids.
+
+    With `all_rows`, held-out rows train too. The fingerprints stay those of the split.
+    """
     settings.require_files()
     settings = _located(settings)
     files = _files(settings)
@@ -72,13 +82,14 @@ def prepare(settings: DataSettings, parent: Parent | None = None) -> Dataset:
     inherited, unplaced = parent and _identity(parent), dict.fromkeys(Source.model_fields)
 
     def key(settings: DataSettings) -> str:
-        return cache.key(cache.code_version(), contents, settings.plain() | unplaced, inherited)
+        asked = settings.plain() | unplaced
+        return cache.key(cache.code_version(), contents, asked, inherited, all_rows)
 
     request = key(settings)
     if not (found := cache.find(request)):
         with cache.drafting(request) as draft:
             if not cache.find(request):  # unless another run built it while this one waited
-                encoder, facts = _build_in(draft, settings, files, parent)
+                encoder, facts = _build_in(draft, settings, files, parent, all_rows)
                 for file, now in _identities(files).items():
                     if now != identities[file]:
                         raise UserError(
@@ -151,7 +162,11 @@ def _identities(files: dict[int, list[Path]]) -> dict[Path, object]:
 
 
 def _build_in(
-    draft: Path, settings: DataSettings, files: dict[int, list[Path]], parent: Parent | None
+    draft: Path,
+    settings: DataSettings,
+    files: dict[int, list[Path]],
+    parent: Parent | None,
+    all_rows: bool,
 ) -> tuple[Encoder, dict[str, Any]]:
     started, sample = time.perf_counter(), draft / "train.txt"
     if not files:
@@ -161,7 +176,9 @@ def _build_in(
     sources = {part: read_chunks(own, settings, wanted) for part, own in files.items()}
     held_out = [part for part in (VALID, TEST) if part not in files]
     with OnDisk(draft) as storage:
-        encoder, arrays, facts, record = build(settings, dict(sources), held_out, storage, parent)
+        encoder, arrays, facts, record = build(
+            settings, dict(sources), held_out, storage, parent, all_rows
+        )
     sample.unlink(missing_ok=True)
     encoder.save(draft)
     record.save(draft)

@@ -56,6 +56,8 @@ def importance(model: TrainedModel, path: Path | None, rows: int, repeats: int) 
 
 def _validation(model: TrainedModel) -> Rows:
     assert model.folder is not None
+    if "refit" in model.folder.result:
+        raise UserError("a refit has no validation rows; name a labelled file: importance RUN FILE")
     members = zip(members_of(model), recipes(model.folder), strict=True)
     return joined_rows(model, [_validation_of(own.encoder, recipe) for (own, _), recipe in members])
 

@@ -9,7 +9,8 @@ _METHODS = {"time": "by time", "random": "at random", "files": "as the files hav
 
 def split_lines(split: dict[str, Any]) -> list[str]:
     """From result.json's `split`."""
-    head = f"Split {_METHODS[split['method']]}"
+    method = split["method"]
+    head = "No row was held out" if method == "none" else f"Split {_METHODS[method]}"
     if split["own_files"] and len(split["own_files"]) < 2:
         head += f", with the {split['own_files'][0]} rows from their own files"
     head += f"; times in {split['time']!r}:" if split["ranges"] else "."

@@ -21,6 +21,7 @@ def summary(folder: RunFolder) -> str:
         notes.append("Training did not improve on the parent run, so its weights are kept.")
     blocks = [
         [title],
+        _refit_lines(result) if "refit" in result else [],
         member_lines(result["ensemble"]) if "ensemble" in result else [],
         metrics_table(metrics | parents) if metrics else [],
         split_lines(result["split"]) if "split" in result else [],
@@ -39,6 +40,15 @@ def metrics_table(metrics: dict[str, dict[str, Any]]) -> list[str]:
     ]
     titles = ["", *(text.METRIC_NAMES[key] for key in shown), "rows"]
     return text.aligned([titles, *rows], left={0})
+
+
+def _refit_lines(result: dict[str, Any]) -> list[str]:
+    refit, rows = result["refit"], text.plural(result.get("train_rows", 0), "row")
+    if "members" in result:
+        how = f"{text.plural(len(result['members']), 'member')} with the same weights"
+    else:
+        how = f"up to epoch {refit['best_epoch']:.3g}"
+    return [f"Repeats {refit['run']}", f"Trained on {rows}, {how}. It has no scores of its own."]
 
 
 def _shortcomings(result: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ from ctrbench.runs.folder import RunFolder
 
 Recipe = dict[str, Any]
 
+REPEATED = ("run", "fingerprints", "best_epoch", "rates")  # what a refit records of its source
 _KEPT = ("overrides", "code", "fingerprints", "best_epoch", "timing", "train_rows")
 
 

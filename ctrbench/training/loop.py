@@ -66,19 +66,19 @@ class Trainer:
         self.average = Average(self.optimizer, self.settings.average * loader.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         self.progress, self._is_warm = Progress(), settings.init_from is not None
+        self.last_step = self.settings.epochs * loader.steps_per_epoch
         self._fused = behaviour.is_fused and runs_kernels(next(model.parameters()))
 
     def fit(self, on_evaluation: Callable[[], None] = lambda: None) -> None:
         """Train until the epochs or the patience run out, and leave the best weights in place."""
         progress, settings = self.progress, self.settings
-        last = settings.epochs * self.loader.steps_per_epoch
         self._compile()
         if self._is_warm and not progress.history:  # the parent's weights may be the best
             self._evaluate(None)
         batches = self.loader.batches(progress.step)
         hidden = True if self.loader.ranks.rank else None  # None: on a terminal only
         with tqdm(unit="step", leave=False, disable=hidden, dynamic_ncols=True) as bar:
-            while progress.step < last and progress.misses < settings.patience:
+            while progress.step < self.last_step and progress.misses < settings.patience:
                 loss = self._train(islice(batches, self._steps_to_evaluation(bar)), bar)
                 bar.clear()
                 self._evaluate(loss)
@@ -171,10 +171,8 @@ class Trainer:
         return float(found.mean())
 
     def _evaluate(self, train_loss: float | None) -> None:
-        progress, valid = self.progress, self.valid
-        epoch = round(progress.step / self.loader.steps_per_epoch, 3)
-        entry = {"epoch": epoch, "step": progress.step, "train_loss": train_loss}
-        entry["lr"] = decayed(self.lr, progress.lr_scale)
+        progress, valid, entry = self.progress, self.valid, self._entry(train_loss)
+        epoch = entry["epoch"]
         with self.average.applied(progress.step):
             logits = self.logits(valid)
             if not np.isfinite(logits).all():
@@ -183,8 +181,7 @@ class Trainer:
             found = metrics(valid.labels, logits, valid.weights, valid.groups)
             score = merit(found, self.settings.monitor)
             if improved := score >= progress.best_score + _LEAST_GAIN:
-                for name, tensor in self.model.state_dict().items():
-                    self.best[name].copy_(tensor)
+                self._keep_weights()
         if improved:
             progress.best_score, progress.best_epoch, progress.misses = score, epoch, 0
         else:
@@ -195,6 +192,16 @@ class Trainer:
         trained = "the parent run   " if train_loss is None else f"train loss {train_loss:.4f}"
         line = "epoch %5.2f  %s  valid AUC %.4f  logloss %.4f%s"
         log.info(line, epoch, trained, found["auc"], found["logloss"], "  best" * improved)
+
+    def _entry(self, train_loss: float | None) -> dict[str, Any]:
+        """What the history records of the training so far."""
+        step, lr = self.progress.step, decayed(self.lr, self.progress.lr_scale)
+        epoch = round(step / self.loader.steps_per_epoch, 3)
+        return {"epoch": epoch, "step": step, "train_loss": train_loss, "lr": lr}
+
+    def _keep_weights(self) -> None:
+        for name, tensor in self.model.state_dict().items():
+            self.best[name].copy_(tensor)
 
 
 def _loss(logits: Tensor, batch: Rows) -> Tensor:

@@ -14,11 +14,13 @@ from ctrbench.kernels import torch_state
 from ctrbench.metrics import metrics
 from ctrbench.models.build import build_model, parameter_shapes, shift_bias
 from ctrbench.runs.folder import RunFolder
+from ctrbench.runs.recipes import Recipe
 from ctrbench.training import defaults, devices, memory, tensorboard, warm_start
 from ctrbench.training.distributed import Ranks
 from ctrbench.training.loader import Loader
 from ctrbench.training.loop import Trainer
 from ctrbench.training.probe import Behaviour, probe, shrunk, user_code
+from ctrbench.training.replay import Replay
 
 _ANY_FIELDS: FeatureDict = {n: {"kind": "categorical", "vocab_size": 2, "tokens": 1} for n in "ab"}
 
@@ -45,7 +47,7 @@ def resolved(settings: Settings, dataset: Dataset) -> ResolvedSettings:
     """The settings with nothing left to follow the data. Refuses a run that could not finish."""
     settings, model = _with_defaults(settings, dataset)
     valid = dataset.valid
-    if settings.trainer.monitor == "group_auc":
+    if settings.trainer.monitor == "group_auc" and len(valid):
         found = metrics(valid.labels, np.zeros(len(valid)), valid.weights, valid.groups)
         if found.get("group_auc") is None:
             raise UserError(
@@ -72,8 +74,10 @@ def _needs(settings: ResolvedSettings, dataset: Dataset, model: Behaviour) -> me
     return memory.needs(settings, dataset.encoder.feature_dict, model, scored_rows)
 
 
-def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> Trainer:
-    """Seeds torch."""
+def new_trainer(
+    settings: ResolvedSettings, dataset: Dataset, ranks: Ranks, refit: Recipe | None = None
+) -> Trainer:
+    """Seeds torch. With `refit`, it repeats that run's schedule."""
     features, train = dataset.encoder.feature_dict, dataset.train
     behaviour = _behaviour(settings, dataset)
     device = devices.choose_device(settings.device)
@@ -89,7 +93,8 @@ def new_trainer(settings: ResolvedSettings, dataset: Dataset, ranks: Ranks) -> T
         rate = float(np.average(train.labels, weights=train.weights))
         shift_bias(model, math.log(rate / (1 - rate)))
     loader = Loader(train, settings.trainer.batch_size, settings.seed, device, ranks)
-    return Trainer(model.to(device), behaviour, loader, dataset.valid, settings)
+    parts = model.to(device), behaviour, loader, dataset.valid, settings
+    return Replay(refit, *parts) if refit else Trainer(*parts)
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ctrbench
@@ -88,6 +89,28 @@ def test_fields_are_shared_widened_exported_and_shuffled_as_one(train, blend, co
     assert command("export", run.path, "--onnx", "model.onnx").status == 0
     exported = ctrbench.Encoder.load("model.onnx.encoder").transform(fresh)
     np.testing.assert_equal(exported, in_memory.encoder.transform(fresh))
+
+
+def test_fields_that_differ_only_in_their_arrays_stay_apart(train, tmp_path):
+    models = [ctrbench.load(run.path) for run in [train()] * 3]
+    for model, rate in zip(models, (0.1, 0.2, 0.1), strict=True):
+        model.encoder.fields[0].arrays["rates"] = np.array([rate, np.nan])
+    combine(models, [1 / 3] * 3).encoder.save(tmp_path / "joined")
+    fields = ctrbench.Encoder.load(tmp_path / "joined").fields
+    assert {f.name: f.arrays["rates"][0] for f in fields if f.arrays} == {
+        "site": 0.1,
+        "site#2": 0.2,
+    }
+
+
+def test_runs_of_the_first_format_can_be_members(blend):
+    stored = Path(__file__).parents[1] / "inference/stored/format-1"
+    members, rows = (
+        [RunFolder(stored / name) for name in ("ffm", "xdeepfm")],
+        pd.read_csv(stored / "test.csv"),
+    )
+    expected = np.mean([logits(member, rows) for member in members], 0)
+    np.testing.assert_allclose(logits(blend(*members), rows), expected, atol=1e-5)
 
 
 def test_an_ensemble_of_ensembles_holds_each_member_once(train, blend, clicks):

@@ -53,6 +53,7 @@ def build(
     wanted: list[int],
     storage: InMemory,
     parent: Parent | None,
+    all_rows: bool = False,
 ) -> Built:
     """`sources` has the rows of each part that has its own; `wanted` parts are cut from TRAIN's."""
     targets = Targets(settings)
@@ -61,12 +62,15 @@ def build(
     labels, weights = per_row["labels"], per_row.get("weights")
     record = parent.trained_rows if parent else None
     holdout = _held_out(settings, keys, labels, per_row.pop("parts"), wanted, record)
+    facts = _fingerprints(keys.whole + labels, weights, holdout.parts)
+    if all_rows:
+        holdout.train_on_all()
     parts, is_training = holdout.parts, holdout.parts == TRAIN
-    facts = _fingerprints(keys.whole + labels, weights, parts)
-    facts["split"] = holdout.describe()
+    facts["split"] = holdout.describe() | ({"method": "none", "own_files": []} if all_rows else {})
 
     splitting.drop_negatives(parts, labels, settings.negative_rate)
-    _check_splits(per_row, holdout, tested=TEST in (*sources, *wanted))
+    if not all_rows:
+        _check_splits(per_row, holdout, tested=TEST in (*sources, *wanted))
     kept = parts == TRAIN
     training = TrainingRows(chunks, kept, labels[kept], None if weights is None else weights[kept])
     time = facts["split"]["time"] if holdout.by_time and wanted else settings.time
@@ -84,9 +88,13 @@ def build(
             storage.append(f"{split}.{name}", own := array[parts == part], len(own))
     facts["shares"] = _encode(encoder, training, parts, storage)
     arrays = storage.arrays()
-    scores = leaks.FieldScores(encoder.fields, split_of(arrays, "train"), split_of(arrays, "valid"))
-    facts["field_aucs"] = dict(zip(encoder.feature_dict, scores.aucs, strict=True))
-    facts["findings"] = holdout.findings + leaks.leaks(scores, chunks, labels)
+    facts |= {"field_aucs": {}, "findings": []}
+    if not all_rows:
+        scores = leaks.FieldScores(
+            encoder.fields, split_of(arrays, "train"), split_of(arrays, "valid")
+        )
+        facts["field_aucs"] = dict(zip(encoder.feature_dict, scores.aucs, strict=True))
+        facts["findings"] = holdout.findings + leaks.leaks(scores, chunks, labels)
     facts["findings"] += [finding for field in encoder.fields for finding in field.findings()]
     return Built(encoder, arrays, facts, record)
 

@@ -57,6 +57,14 @@ class Holdout:
         if self.times is not None:
             self.last_training_time = float(np.nanmax(self.times.values[self.parts == TRAIN]))
 
+    def train_on_all(self) -> None:
+        """Undo the split, for a refit. `by_time` and `times` stay, since fields may follow them."""
+        self.parts[:], self.notes = TRAIN, []
+        if self.times is not None:
+            self.last_training_time = float(np.nanmax(self.times.values))
+            if self.by_time and self.wanted:
+                self._drop(np.isnan(self.times.values), "have no time")
+
     def describe(self) -> dict[str, Any]:
         times, ranges = self.times, {}
         for part, name in enumerate(SPLITS):
