@@ -20,8 +20,8 @@ _LEGEND = [
     "AUC: of the field alone, on the validation rows.",
 ]
 _NO_FINDING = [
-    "The checks for leaks found nothing, which does not rule one out: of each field with a high AUC,",
-    "ask whether it is known before the click.",
+    "The checks for leaks found nothing, which does not rule one out: of each field with a high",
+    "AUC, ask whether it is known before the click.",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The keys of result.json and config.yaml that format 1 lacks, worked out from what its runs do hold."""
+"""The keys of result.json and config.yaml that format 1 lacks, worked out from what it has."""
 
 from typing import Any
 

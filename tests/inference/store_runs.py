@@ -17,7 +17,8 @@ from ctrbench.runs.folder import FORMAT
 SHARED = (
     "data=table data.name=synthetic data.path=train.csv data.test_path=test.csv data.label=click "
     "data.categorical=[site,ad] data.numeric=[price] data.integer=[visits] data.multi=[tags] "
-    "data.timestamp=[time] data.split=random model.embed_dim=2 model.init_std=0.3 trainer.epochs=3 device=cpu"
+    "data.timestamp=[time] data.split=random model.embed_dim=2 model.init_std=0.3 "
+    "trainer.epochs=3 device=cpu"
 )
 MODELS = {
     "xdeepfm": "model.H_size_list=[3,2,2] model.hidden_dim_list=[4,3] model.batch_norm=true",

@@ -28,8 +28,8 @@ from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import UserError
 
 _UNKNOWN_ROWS = (
-    "the parent run is from ctrbench 0.1 and its files have changed or gone, so it is unknown which "
-    "rows it trained on; if held-out rows are among them, the scores are too good"
+    "the parent run is from ctrbench 0.1 and its files have changed or gone, so it is unknown "
+    "which rows it trained on; if held-out rows are among them, the scores are too good"
 )
 
 

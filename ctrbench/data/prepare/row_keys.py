@@ -1,4 +1,4 @@
-"""A 64-bit key for each row: the sum of its cells' keys, so that a column can be taken out again."""
+"""A 64-bit key for each row: the sum of its cells' keys, so that a column can be taken out."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

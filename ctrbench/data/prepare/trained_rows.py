@@ -1,4 +1,4 @@
-"""The record of which rows a run and its parents trained on, so that a warm start holds out none."""
+"""Which rows a run and its parents trained on, so that a warm start holds out none."""
 
 import json
 from dataclasses import dataclass, replace
