@@ -60,7 +60,7 @@ def test_the_latest_rows_are_tested_whatever_the_files_order(time, clicks, load)
 
 def test_held_out_rows_teach_the_encoder_nothing(clicks, load, save):
     other = save(clicks.assign(site="elsewhere", price=1e9))
-    data = load(clicks, valid_path=other, test_path=other)
+    data = load(clicks, valid_path=other, test_path=other, find_copies=False)
     assert (data.test.ids[:, 0] == UNKNOWN).all()
     assert max(data.encoder.fields[1].state["knots"]) == clicks.price.max()
     assert data.shares["site"]["unseen"] == 1

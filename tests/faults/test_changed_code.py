@@ -105,6 +105,13 @@ def test_an_edited_model_is_refused_with_the_commit_that_loads(command, train, s
     assert command("evaluate", run.path, "log.csv").status == 0
 
 
+def test_an_edited_model_is_refused_as_a_parent(command, train, scale_by):
+    parent = train("model=mine")
+    scale_by(2)
+    refused = command("model=mine", f"init_from={parent.path}", "trainer.threads=1")
+    assert refused.status == 2 and "no longer gives its recorded scores" in refused.err
+
+
 @pytest.mark.parametrize(
     "edit", ["x.no_such_method()", "x.mean()", "float('nan') * x"], ids=["fails", "shape", "nan"]
 )

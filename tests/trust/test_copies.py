@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from ctrbench import UserError, compare
+from ctrbench.config.schema import DataSettings
+from ctrbench.data.dataset import from_frame
 
 TABLE = ("data=table", "data.label=click")
 NARROW = ["click", "shop", "slot"]
@@ -22,7 +24,20 @@ def with_load_times(frame):
     return frame.assign(loaded=pd.Timestamp("2026-05-01") + pd.to_timedelta(frame.index // 50, "s"))
 
 
+def joined(frame):
+    """Each row meets three segments."""
+    rows = frame.loc[frame.index.repeat(3)].reset_index(names="impression")
+    return rows.assign(segment=rows.index * 7 % 20, segment_size=rows.index * 7 % 20 * 1.5)
+
+
+def rounded(frame):
+    return frame.assign(bid=frame.bid.astype("float32").astype(float))
+
+
 COPIED = {
+    "by a join": joined,
+    "in three batches": lambda rows: shuffled(*(rows.assign(batch=name) for name in "abc")),
+    "as float32": lambda rows: pd.concat([rows, rounded(rows)]),
     "four times": lambda rows: shuffled(*[rows] * 4),
     "under two ids": lambda rows: shuffled(rows, rows).reset_index(names="id"),
     "under random keys": lambda rows: with_ids(shuffled(rows, rows)),
@@ -47,6 +62,24 @@ def test_copies_do_not_flatter_the_test_score(events, saved, train, optimism, co
     run = train(*TABLE, f"data.path={saved(COPIED[copied](events(10_000)))}", "data.test_share=0.4")
     assert abs(optimism(run, events(20_000, seed=1))) < 0.03
     assert "rows are copies" in run.summary
+
+
+@pytest.mark.parametrize("order", [pd.concat, lambda loads: shuffled(*loads)])
+def test_a_second_load_is_found_from_a_sample_of_a_large_table(events, order):
+    rows = events(140_000)
+    rows = order([rows.assign(batch="a"), rows.assign(batch="b")])
+    data = from_frame(DataSettings(), rows.drop(columns="click"), rows.click)
+    assert data.split["notes"][0].startswith("140,00")
+
+
+def test_strong_effects_are_not_taken_for_copies(events, split):
+    rows, random = events(12_000), np.random.default_rng(1)
+    habits = random.random(len(rows)) < random.beta(0.15, 0.9, 6000)[rows.visitor_id]
+    by_visitor = rows.assign(click=habits * 1, age=rows.visitor_id % 60, town=rows.visitor_id % 97)
+    by_rule = rows[NARROW].assign(click=(rows.shop < "s2") * 1, page=rows.page_id % 30)
+    leaky = rows.assign(score=rows.click * 2000 + rows.page_id)
+    for frame in (by_visitor, by_rule.drop_duplicates(), leaky):
+        assert split(frame).split["notes"] == []
 
 
 def test_copies_do_not_narrow_a_comparisons_interval(events, saved, train):

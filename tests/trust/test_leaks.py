@@ -22,6 +22,13 @@ LEAKS = {
     ),
     "a count of clicks": lambda rows: by_visitor(rows, "sum") * 1.5,
     "a rate of larger groups": lambda r: r.groupby(r.page_id).click.transform("mean").mul(100),
+    "a small count": lambda rows: by_visitor(rows, "sum"),
+    "a running count": lambda rows: by_visitor(rows, "cumsum"),
+    "a rate of pairs": lambda r: r.groupby(["shop", "slot"]).click.transform("mean").round(4),
+    "a rate of a dropped id": lambda rows: rows.groupby(
+        rows.index // 9 + rows.index // 31
+    ).click.transform("mean"),
+    "a way to leave": lambda rows: rows.slot.mask(after_click(rows, 0.6) > 0, "landing"),
     "a dwell time": lambda rows: after_click(rows, 0.8) * (rows.bid * 7).round(1),
     "a purchase": lambda rows: after_click(rows, 0.1),
     "a landing page": lambda rows: rows.shop.where(after_click(rows, 0.5) > 0),
@@ -45,6 +52,8 @@ def test_honest_columns_are_not_named(events, split):
     rows = rows.assign(
         earlier_rate=rows.visitor_id.map(rates),
         visits=by_visitor(rows, "size"),
+        earlier_clicks=by_visitor(rows, "cumsum") - rows.click,
+        shop_rate=rows.shop.map(earlier.groupby("shop").click.mean()),
         age=rows.visitor_id % 60 + 0.5,
         rare_flag=(rows.page_id < 10) * 1,
     )

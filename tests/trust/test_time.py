@@ -119,9 +119,70 @@ def test_a_last_day_of_twelve_rows_is_not_the_whole_test_set(days, split):
     assert days_of(split(days[days.nth < 3], weight="nth")) == [[1], [2], [2]]
 
 
-def test_rows_without_a_time_are_left_out(days, split):
-    data = split(days.assign(date=days.date.mask(days.index < 30)))
-    assert len(data.train) == 1570 and "30 training rows are left out" in data.split["notes"][0]
+@pytest.mark.parametrize("absent", ["", "9999-12-31", "1970-01-01"])
+@pytest.mark.parametrize("order", ["by time", "by time, absent last", "none"])
+def test_rows_without_a_time_stay_in_every_split(days, split, absent, order):
+    lacks = (days.click == 1) & (days.page_id < 800)
+    rows = days.assign(date=days.date.astype(str).mask(lacks, absent), lacks=lacks)
+    keys = {"by time": ["nth"], "by time, absent last": ["lacks", "nth"], "none": ["visitor_id"]}
+    data = split(rows.sort_values(keys[order], kind="stable").drop(columns="lacks"), weight="nth")
+    assert len(data.train) + len(data.valid) + len(data.test) == 2000
+    assert data.split["ranges"]["test"] == ["2026-02-10", "2026-02-10"]
+    assert abs(data.test.labels.mean() - days.click.mean()) < 0.07
+    how = "go with the next row in the file" if order == "by time" else "are split at random"
+    assert data.split["notes"] == [f"{lacks.sum()} rows have no time, and {how}."]
+
+
+@pytest.fixture
+def log(events):
+    """A row every ten minutes, in order."""
+    return events(2000).assign(ts=START + pd.to_timedelta(np.arange(2000) * 600, "s"))
+
+
+@pytest.mark.parametrize("name", ["searched_at", "event_start_time", "auction_end_time", "start"])
+def test_the_time_that_orders_the_file_wins(log, split, name):
+    rows = log.assign(flight_time=log.ts + pd.to_timedelta(log.page_id * 3001, "s"))
+    assert split(rows.rename(columns={"ts": name})).split["time"] == name
+
+
+def test_the_day_of_a_load_does_not_win_by_its_order(log, split):
+    rows = log.sample(frac=1, random_state=0).assign(loaded=["2026-03-01", "2026-03-02"] * 1000)
+    assert split(rows.sort_values("loaded", kind="stable")).split["time"] == "ts"
+
+
+def test_a_time_that_is_passed_over_is_named(log, split):
+    rows = log.assign(signup_time=log.ts, ts=log.ts.where(log.page_id < 500))
+    found = split(rows).split
+    (note,) = found["notes"]
+    assert found["method"] == "random" and "'signup_time' (its name" in note
+    assert "% of the rows have no time in it)" in note
+    assert split(rows, split="random").split["notes"] == []
+
+
+def test_year_month_and_day_are_one_time(log, split):
+    dates = (log.ts + pd.Timedelta(days=20)).dt
+    rows = log.drop(columns="ts").assign(year=dates.year, month=dates.month, day=dates.day)
+    assert split(rows).split["ranges"]["test"][1] == "2026-03-06"
+    assert split(rows.sample(frac=1, random_state=0)).split["method"] == "random"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d %H:%M:%S UTC",
+        "%Y-%m-%d %H:%M:%S.%f UTC",
+        "%d/%b/%Y:%H:%M:%S +0000",
+        "%Y%m%dT%H%M%SZ",
+        "%Y-%m-%d-%H",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%a, %d %b %Y %H:%M:%S +0000",
+    ],
+)
+def test_the_spellings_of_logs_are_read(log, split, spelling):
+    rows = log.assign(ts=log.ts.dt.floor("h"))
+    data, plain = split(rows.assign(ts=rows.ts.dt.strftime(spelling))), split(rows)
+    assert data.split == plain.split
+    np.testing.assert_array_equal(data.test.ids, plain.test.ids)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,31 @@ def test_no_held_out_row_trained_an_ancestor(events, saved, train, kind):
         words = [f"init_from={run.path}"]
 
 
+REWRITTEN = {
+    "in cents": lambda rows: rows.assign(bid=(rows.bid * 100).round()),
+    "as float32": lambda rows: rows.assign(bid=rows.bid.astype("float32").astype(float)),
+    "blanked": lambda rows: rows.assign(shop=""),
+}
+
+
+@pytest.mark.parametrize("how", REWRITTEN)
+def test_the_parents_rows_are_known_with_a_column_rewritten(events, saved, train, how):
+    rows = numbered(events(7000))
+    parent = train(*TABLE, *QUICK, "data.weight=number", f"data.path={saved(rows[:5000])}")
+    later = saved(REWRITTEN[how](rows[1000:]), "later.csv")
+    child = train(*QUICK, f"init_from={parent.path}", f"data.path={later}")
+    assert len(held_out(child)) > 1000
+    assert {row for row in held_out(child) if row < 5000} <= held_out(parent)
+
+
+def test_new_events_of_the_same_ids_are_not_the_parents(events, saved, train):
+    rows = events(5000)
+    parent = train(*TABLE, *QUICK, f"data.path={saved(rows)}")
+    again = events(5000, 1).assign(visitor_id=rows.visitor_id, page_id=rows.page_id)
+    child = train(*QUICK, f"init_from={parent.path}", f"data.path={saved(again, 'again.csv')}")
+    assert child.result["split"]["notes"] == []
+
+
 def test_a_rolling_window_does_not_flatter_the_score(events, saved, train, optimism, command):
     rows = events(32_000)
     parent = train(*TABLE, f"data.path={saved(rows[:28_000], 'first.csv')}")

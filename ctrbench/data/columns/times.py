@@ -12,16 +12,23 @@ import pyarrow.compute as pc
 from ctrbench.data.cells import BadCell, as_text, matches, shown
 from ctrbench.data.columns.numbers import numbers, present
 
-_ISO = r"^\d{4}-\d\d-\d\d"
+_ISO = r"^(\d{4}-\d\d-\d\d($|[^-])|\d{8}T\d{4})"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
-    r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,]|$)"
+    r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?(-\d\d$)?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
+    rf"|([a-z]{{3}}, )?\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,]|$)"
+    rf"|^(19|20)\d{{6}}T\d{{4}}(\d\d)?([Z.+-]|$)|^\d\d/{_MONTH}/\d{{4}}:"
 )
+# Hourly partitions and web servers' logs, which pandas reads but does not guess.
+_UNGUESSED = {
+    r"^\d{4}-\d\d-\d\d-\d\d$": "%Y-%m-%d-%H",
+    r"^\d\d/\w+/\d+:.* ": "%d/%b/%Y:%H:%M:%S %z",
+}
 # Digits alone are a time only in a column whose name says so.
 _TIME_NAME = re.compile(r"(?i:time|date|hour|epoch|(^|_)(ts|dt|ds|day|at)($|_))|[a-z](At|Ts)$")
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 14: ("%Y%m%d%H%M%S",)}
 _PLAUSIBLE = (788_918_400, 2_208_988_800)  # the years 1995 to 2040, in Unix time
+_YEAR_1900, _YEAR_2200 = -2_208_988_800, 7_258_118_400
 _WARNING_FILTERS = threading.Lock()
 
 
@@ -43,6 +50,12 @@ def seconds(array: pa.Array, time_format: str, missing: Sequence[str] = ()) -> n
                 f"{time_format}; correct it, list it in data.missing, or set data.time_format",
             )
     return moments[rows]
+
+
+def is_placeholder(moments: np.ndarray) -> np.ndarray:
+    """What databases write for no time: 0001-01-01, 1900-01-01, 9999-12-31, or Unix time 0."""
+    is_zero = (np.abs(moments) <= 14 * 3600) & (moments % 1800 == 0)  # in any time zone
+    return is_zero | (moments == -1) | (moments <= _YEAR_1900) | (moments >= _YEAR_2200)
 
 
 def time_part(moments: np.ndarray, part: str) -> np.ndarray:
@@ -70,6 +83,9 @@ def guess_format(array: pa.Array, missing: Sequence[str]) -> str:
         return "ISO8601"
     if found := _digit_format(text):
         return found
+    for pattern, time_format in _UNGUESSED.items():
+        if matches(text, pattern).mean() > 0.5:
+            return time_format
     # pandas warns when it overrules `dayfirst`, and the warning filters are shared by all threads.
     with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
         guesses = {
@@ -90,12 +106,14 @@ def guess_format(array: pa.Array, missing: Sequence[str]) -> str:
 
 
 def _digit_format(text: pa.StringArray) -> str | None:
-    if not matches(text, r"^\d{8,19}(\.\d+)?$").all():
+    dated = ~matches(text, r"^(0|-1|19700101|99991231)(\.0)?$")
+    if not dated.any() or not matches(text, r"^\d{8,19}(\.\d+)?$")[dated].all():
         return None
-    digits = len(text[0].as_py().partition(".")[0])
+    digits = len(text[int(dated.argmax())].as_py().partition(".")[0])
     for time_format in (*_DIGIT_FORMATS.get(digits, ()), "unix"):
         moments = _parse(text, time_format)
-        if ((moments >= _PLAUSIBLE[0]) & (moments <= _PLAUSIBLE[1])).all():
+        is_plausible = (moments >= _PLAUSIBLE[0]) & (moments <= _PLAUSIBLE[1])
+        if np.where(dated, is_plausible, is_placeholder(moments)).all():
             return time_format
     return None
 
@@ -108,6 +126,8 @@ def _parse(text: pa.StringArray, time_format: str) -> np.ndarray:
         return np.where(np.isinf(ticks), np.nan, ticks / scale)
     import pandas as pd
 
+    if time_format == "ISO8601":  # as BigQuery writes it
+        text = pc.replace_substring_regex(text, " (UTC|GMT)$", "Z")
     cells = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1").to_numpy(zero_copy_only=False)
     try:
         moments = pd.to_datetime(cells, format=time_format, utc=True, errors="coerce")

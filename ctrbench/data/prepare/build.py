@@ -79,8 +79,8 @@ def build(
 
     if parent and not record:
         holdout.findings.append(_UNKNOWN_ROWS)
-    record = record or TrainedRows.none(keys, encoder.columns, holdout.events)
-    record = record.plus(keys, is_training, holdout.last_training_time)
+    record = record or TrainedRows.none(keys, encoder, holdout.events)
+    record = record.plus(keys, labels, is_training, holdout.last_training_time)
     if holdout.events is not None:
         per_row["events"] = holdout.events
     for part, split in enumerate(SPLITS):
@@ -139,12 +139,12 @@ def _held_out(
     parent: TrainedRows | None,
 ) -> Holdout:
     dates = time_columns(settings, keys.chunks[0])
-    times = event_times(settings, keys.chunks, dates)
+    times, passed_over = event_times(settings, keys.chunks, dates)
     events = None
     if settings.find_copies:
         events = find_copies(keys, labels, [name.casefold() for name in dates])
-    seen, seen_until = (parent.holds(keys), parent.last_time) if parent else (None, None)
-    holdout = Holdout(settings, parts, wanted, labels, times, events, seen, seen_until)
+    seen, seen_until = (parent.holds(keys, labels), parent.last_time) if parent else (None, None)
+    holdout = Holdout(settings, parts, wanted, labels, times, events, seen, seen_until, passed_over)
     holdout.split()
     return holdout
 

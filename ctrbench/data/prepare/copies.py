@@ -5,18 +5,29 @@ often as those of rows that are equal in all columns but one.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ctrbench.data.cells import as_text, keys
-from ctrbench.data.prepare.row_keys import RowKeys, places_in, repeated_share, starts_of_runs
+from ctrbench.data.cells import as_text, keys, matches
+from ctrbench.data.chunks import Chunk
+from ctrbench.data.prepare.row_keys import (
+    RowKeys,
+    chunk_keys,
+    places_in,
+    repeated_share,
+    starts_of_runs,
+)
 
 _ROW_ID_NAME = re.compile(r"_?id|(.*[\W_])?(uuid|guid|index|idx|row|row_?(id|num|number))")
 _MOST_DISAGREEMENT = 0.4  # of copies, as a share of that by chance: look-alikes may be among them
 _MOST_COPIES = 20  # of the average event, unless all have the same number
 _FEWEST_EVENTS = 50  # fewer distinct rows are the few that a small table can have
+# Copies that differ in an ordinary column need more proof, and must be common in both classes.
+_MOST_NEAR_DISAGREEMENT = 0.05
+_LEAST_NEAR_SHARE = 0.1
+_SAMPLE_ROWS, _PROBES, _PAIR_BITS = 50_000, 2000, 20
 _NEIGHBOUR_ROWS = 500_000
 _ONE = np.uint64(1)
 
@@ -44,9 +55,15 @@ class _Repeats:
 def find_copies(rows: RowKeys, labels: np.ndarray, times: Collection[str]) -> np.ndarray | None:
     """The number of the first row of each row's event, or None if no rows are copies.
 
-    Copies may differ in their row ids, and in `times`, such as when each was loaded.
+    Copies may differ in their row ids, and in `times`, such as when each was loaded. They may
+    differ in one more column, or in several if they share an id.
     """
-    for left_out in _columns_that_may_differ(rows, times):
+    choices = list(_columns_that_may_differ(rows, times))
+    sample = _sample(rows, labels, choices[0])
+    for left_out in choices:
+        if (near := _near_copies(rows, labels, left_out, *sample)) is not None:
+            return _first_rows(near)
+    for left_out in choices:
         found = rows.without(left_out) >> _ONE
         repeats = _repeats(found, labels)
         if not len(repeats.keys):
@@ -80,6 +97,91 @@ def _columns_that_may_differ(rows: RowKeys, times: Collection[str]) -> Iterator[
     return (names for at, names in enumerate(choices) if names not in choices[:at])
 
 
+def _sample(rows: RowKeys, labels: np.ndarray, left_out: list[str]) -> tuple[RowKeys, np.ndarray]:
+    """The first chunks, and the one in which a repeated load would have their copies."""
+    ends = np.cumsum([chunk.rows for chunk in rows.chunks])
+    count = int(np.searchsorted(ends, _SAMPLE_ROWS)) + 1
+    if count + 1 >= len(ends):
+        return rows, labels
+    first, shares = rows.chunks[0], {}
+    for name in first.columns:
+        head = as_text(first[name][:_PROBES])
+        # Not fractions, which a copy may have rounded.
+        if name.casefold() not in left_out and not matches(head, r"^-?\d*\.\d+$").any():
+            shares[name.casefold()] = repeated_share(keys(head))
+    marker = sorted(shares, key=shares.__getitem__)[:1]
+    is_probed = np.zeros(1 << _PAIR_BITS, bool)
+    is_probed[_pairs(first, marker)[:_PROBES]] = True
+    hits = [np.count_nonzero(is_probed[_pairs(chunk, marker)]) for chunk in rows.chunks[count:]]
+    used = [*range(count), count + int(np.argmax(hits))]
+    places = np.concatenate([np.arange(ends[at] - rows.chunks[at].rows, ends[at]) for at in used])
+    return RowKeys([rows.chunks[at] for at in used], rows.label, rows.whole[places]), labels[places]
+
+
+def _pairs(chunk: Chunk, names: list[str]) -> np.ndarray:
+    """A short key of each value with the next one, which a reload in the same order keeps."""
+    found = chunk_keys(chunk, names)
+    return ((found[1:] - (found[:-1] << _ONE)) >> np.uint64(64 - _PAIR_BITS)).view(np.int64)
+
+
+def _near_copies(
+    rows: RowKeys, labels: np.ndarray, left_out: list[str], sample: RowKeys, sampled: np.ndarray
+) -> np.ndarray | None:
+    """Each row's event, if its copies share an id, or are equal in all columns but one more.
+
+    The sample, whose labels are `sampled`, says which columns are worth a pass over all rows.
+    """
+    base = sample.without(left_out)
+    likely = _agreement(base, sampled, len(sampled) / len(labels))
+
+    def is_proven(found: np.ndarray) -> bool:
+        return _agreement(rows.without(left_out), labels, 1)(found)
+
+    for column in sample.columns:
+        own = sample.of([column])
+        if likely(ids := np.where(own == 0, base, own)) and _fixes_other_columns(ids, sample):
+            found = rows.of([column])
+            if is_proven(found := np.where(found == 0, rows.without(left_out), found)):
+                return found
+        if column not in left_out and likely(base - own):
+            found = rows.without(names := [*left_out, column]) >> _ONE
+            if is_proven(found) and _are_copies(_repeats(found, labels), rows, names, labels, True):
+                return found
+    return None
+
+
+def _agreement(base: np.ndarray, labels: np.ndarray, share: float) -> Callable[[np.ndarray], bool]:
+    """A test of keys: do many rows of both classes share one with a few others, and the label too?
+
+    Rows with one `base` key count once. These rows are `share` of all, so fewer copies meet.
+    """
+    first = np.unique(base, return_index=True)[1]
+    classes = [first[labels[first] == label] for label in (1, 0)]
+
+    def test(found: np.ndarray) -> bool:
+        repeated = (repeated_share(found[own]) for own in classes)
+        if not all(_LEAST_NEAR_SHARE * share <= own <= 1 - 1 / _MOST_COPIES for own in repeated):
+            return False
+        repeats = _repeats(found[first], labels[first])
+        rate = np.mean(repeats.clicks / repeats.rows)
+        by_chance = repeats.disagreement_with(float(rate), slice(None))
+        return bool(
+            by_chance >= 20
+            and repeats.disagreement() <= _MOST_NEAR_DISAGREEMENT * by_chance
+            and repeats.rows.max() <= max(5 * _MOST_COPIES, len(first) / 1000)
+        )
+
+    return test
+
+
+def _fixes_other_columns(ids: np.ndarray, rows: RowKeys) -> bool:
+    """An event's id does so, and a column that merely leaks the label does not."""
+    order = np.argsort(ids)
+    is_pair = np.diff(ids[order]) == 0
+    equal = [np.mean(np.diff(rows.of([name])[order])[is_pair] == 0) for name in rows.columns]
+    return bool(np.greater(equal, 0.95).sum() > max(len(equal) / 3, 1))
+
+
 def _repeats(found: np.ndarray, labels: np.ndarray) -> _Repeats:
     ordered = found << _ONE
     ordered |= labels
@@ -95,7 +197,9 @@ def _repeats(found: np.ndarray, labels: np.ndarray) -> _Repeats:
     return _Repeats(ordered[starts], np.diff(starts, append=len(ordered)), clicks, distinct)
 
 
-def _are_copies(repeats: _Repeats, rows: RowKeys, left_out: list[str], labels: np.ndarray) -> bool:
+def _are_copies(
+    repeats: _Repeats, rows: RowKeys, left_out: list[str], labels: np.ndarray, strict: bool = False
+) -> bool:
     everywhere = slice(None)
     by_chance = repeats.disagreement_with(labels.mean(), everywhere)
     if repeats.distinct < max(_FEWEST_EVENTS, len(labels) / _MOST_COPIES):
@@ -118,8 +222,11 @@ def _are_copies(repeats: _Repeats, rows: RowKeys, left_out: list[str], labels: n
             rate = (np.bincount(alike, rates)[alike] - rates)[known] / neighbours[known]
             among = places[first][known]
             by_chance = repeats.disagreement_with(rate, among)
-            # Neighbours that never disagree either are more copies, such as those of a join.
-            if repeats.disagreement(among) > _MOST_DISAGREEMENT * by_chance:
+            # Neighbours that never disagree either are more copies, such as those of a join; or
+            # else, which `strict` assumes, a few columns decide the label.
+            if repeats.disagreement(among) > _MOST_DISAGREEMENT * by_chance or (
+                strict and by_chance < 2
+            ):
                 return False
     return True
 

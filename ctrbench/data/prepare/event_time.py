@@ -12,7 +12,7 @@ from ctrbench.config.schema import DataSettings
 from ctrbench.data.cells import BadCell, as_text, keys
 from ctrbench.data.chunks import Chunk, find_column
 from ctrbench.data.columns.numbers import numbers, present, unreadable
-from ctrbench.data.columns.times import guess_format, looks_like_times, seconds
+from ctrbench.data.columns.times import guess_format, is_placeholder, looks_like_times, seconds
 from ctrbench.data.threads import threaded_map
 from ctrbench.data.training_rows import TrainingRows
 from ctrbench.errors import BadSetting, UserError
@@ -25,15 +25,19 @@ _EVENT_WORDS = re.compile(
 )
 _OTHER_DATE = re.compile(
     r"\b(sign|regist|reg\b|birth|born|dob\b|join|member|since|upload|releas|publish|launch|expir|"
-    r"install|first|last|prev|next|start|end\b|due\b|open|found|check ?(in|out)|depart|arriv|"
-    r"(user|account|customer|item|ad|product|campaign|video|profile) (creat|add|updat|modif))"
+    r"install|first|last|prev|next|due\b|open|found|check ?(in|out)|depart|arriv|subscri|"
+    r"(user|account|customer|item|ad|product|campaign|video|profile|contract) "
+    r"(creat|add|updat|modif|start|end\b))"
 )
+_START_OR_END = re.compile(r"\b(start|end\b)")
 _ID = re.compile(r".id$|\b(user|item|ad|account|customer|member|visitor)\b")
 _ONE_EVENT = re.compile(
     r"event|session|request|req\b|visit\b|impression|auction|query|search|view\b"
 )
 _COUNTER = re.compile(r"((event|log) )?(ts|time|timestamp|date|day|dt|ds|week|period)( \w+)?")
-_MOST_WITHOUT_TIME = 0.05
+_MOST_WITHOUT_TIME = 0.5
+_FINE = 100  # distinct times; a file in the order of fewer may only have been loaded in batches
+_OTHER_NAME = "its name suggests another date than the event's"
 _YEAR = 365 * 86400
 
 
@@ -69,8 +73,8 @@ def time_columns(settings: DataSettings, first: Chunk) -> list[str]:
 
 def event_times(
     settings: DataSettings, chunks: Sequence[Chunk], dates: list[str]
-) -> EventTimes | None:
-    """Those in `data.time`, or else in the likeliest of the columns, if any is likely."""
+) -> tuple[EventTimes | None, dict[str, str]]:
+    """Those in `data.time` or the likeliest column, and why each other of `dates` is unlikely."""
     first = chunks[0]
     if settings.time:
         times = _times(settings, chunks, find_column(settings.time, first.columns, first.origin))
@@ -79,17 +83,24 @@ def event_times(
                 f"{absent.sum():,} of {len(absent):,} rows have no time in {times.column!r}, which "
                 "data.time splits by; fill them in, or use data.split=random"
             )
-        return times
+        return times, {}
     counters = [name for name in first.columns if _COUNTER.fullmatch(_words(name))]
-    found = []
+    found, doubts = [], {}
     for name in dict.fromkeys([*dates, *counters]):
-        if name not in (settings.label, settings.weight) and not _OTHER_DATE.search(_words(name)):
-            # If its cells are unreadable, the encoder says so where the column is a field.
-            with suppress(UserError):
+        if _OTHER_DATE.search(_words(name)):
+            doubts[name] = _OTHER_NAME
+        elif name not in (settings.label, settings.weight):
+            try:
                 times = _times(settings, chunks, name, name in dates)
-                if _is_of_events(times, first):
-                    found.append(times)
-    return max(found, key=_likelihood, default=None)
+            except UserError:  # the encoder names the cell, where the column is a field
+                doubts[name] = "it cannot be read as times in every row"
+                continue
+            if doubt := _doubt(times, first, name in dates):
+                doubts[name] = doubt
+            else:
+                found.append(times)
+    passed_over = {name: doubt for name, doubt in doubts.items() if name in dates}
+    return max(found, key=_likelihood, default=None), passed_over
 
 
 def _times(
@@ -100,6 +111,11 @@ def _times(
         is_date = bool(unreadable(cells).any()) or looks_like_times(column, cells)
         is_date = is_date or bool(settings.time_format)
         is_date = is_date or column.casefold() in map(str.casefold, settings.timestamp)
+    calendar = {"year", "month"} <= set(map(str.casefold, chunks[0].columns))
+    if calendar and column.casefold() == "day" and not is_date:
+        days = np.concatenate([_calendar_days(chunk, settings) for chunk in chunks])
+        if np.isnan(days).mean() <= _MOST_WITHOUT_TIME:
+            return EventTimes(column, "ISO8601", days)
     time_format = None
     if is_date:
         time_format = settings.time_format or TrainingRows(chunks).sample.read(
@@ -114,53 +130,88 @@ def _times(
 
 def _read(cells: pa.Array, time_format: str | None, settings: DataSettings) -> np.ndarray:
     if time_format:
-        return seconds(cells, time_format, settings.missing)
+        moments = seconds(cells, time_format, settings.missing)
+        return np.where(is_placeholder(moments), np.nan, moments)
     return numbers(cells, settings.decimal, settings.missing)
+
+
+def _calendar_days(chunk: Chunk, settings: DataSettings) -> np.ndarray:
+    """Unix time from the columns `year`, `month` and `day`."""
+    year, month, day = (
+        numbers(chunk[name], "point", settings.missing, False) for name in ("year", "month", "day")
+    )
+    known = (year > 1900) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    months = np.where(known, (year - 1970) * 12 + month - 1, 0).astype(int).astype("datetime64[M]")
+    return np.where(known, months.astype("datetime64[s]").astype(int) + (day - 1) * 86400, np.nan)
 
 
 def _head(chunk: Chunk, name: str, settings: DataSettings) -> pa.StringArray:
     return present(as_text(chunk[name][:500]).unique(), settings.missing).drop_null()
 
 
-def _is_of_events(times: EventTimes, first: Chunk) -> bool:
-    if np.isnan(times.values).mean() > _MOST_WITHOUT_TIME:
-        return False
-    span = np.nanmax(times.values) - np.nanmin(times.values)
-    if times.format is None:  # `day` may as well be the day of the month, or `time` a duration
-        is_stamp = re.fullmatch(r"((event|log) )?(ts|timestamp)", _words(times.column))
-        return bool(is_stamp or (span > 0 and _is_in_order(times.values)))
+def _doubt(times: EventTimes, first: Chunk, is_date: bool) -> str | None:
+    """Why these are not the events' times."""
+    if (absent := np.isnan(times.values).mean()) > _MOST_WITHOUT_TIME:
+        return f"{absent:.0%} of the rows have no time in it"
+    name, span = _words(times.column), np.nanmax(times.values) - np.nanmin(times.values)
+    if not is_date:  # `day` may as well be the day of the month, or `time` a duration
+        is_stamp = re.fullmatch(r"((event|log) )?(ts|timestamp)", name)
+        return None if is_stamp or (span > 0 and is_in_order(times.values)) else "it is in no order"
     if _has_event_name(times):
-        return True
-    return (_is_in_order(times.values) or span < 2 * _YEAR) and not _belongs_to_an_id(times, first)
+        return None
+    if _START_OR_END.search(name) and not (_ONE_EVENT.search(name) or _orders_finely(times)):
+        return _OTHER_NAME
+    if span >= 2 * _YEAR and not is_in_order(times.values):
+        return "it spans over two years in no order"
+    owner = _owner(times, first)
+    return owner and f"each {owner!r} always has the same one"
 
 
-def _belongs_to_an_id(times: EventTimes, chunk: Chunk) -> bool:
-    """Whether each value of another column, such as the user, always comes with the same time."""
+def _owner(times: EventTimes, chunk: Chunk) -> str | None:
+    """A column, such as the user, each value of which always comes with the same time."""
     values = times.values[: chunk.rows]
     by_chance = (np.square(np.unique(values, return_counts=True)[1] / len(values))).sum()
     for name in chunk.columns:
         if _ID.search(_words(name)) and not _ONE_EVENT.search(_words(name)) and by_chance < 0.8:
             ids = keys(as_text(chunk[name]))
             order = np.argsort(ids, kind="stable")
-            same_time = (np.diff(values[order]) == 0)[np.diff(ids[order]) == 0]
+            steps = np.diff(values[order])[np.diff(ids[order]) == 0]
+            same_time = steps[~np.isnan(steps)] == 0
             if len(same_time) >= 20 and same_time.mean() > 0.98:
-                return True
-    return False
+                return name
+    return None
 
 
-def _likelihood(times: EventTimes) -> tuple[bool, bool, int]:
-    """Of a date and a time of the same events, the finer one."""
-    distinct = len(np.unique(times.values[:: len(times.values) // 100_000 + 1]))
-    return times.format is not None, _has_event_name(times), distinct
+def _likelihood(times: EventTimes) -> tuple[int, ...]:
+    """The file's order counts most, then the name. Of a date and a time, the finer one wins."""
+    is_named, distinct = _has_event_name(times), _distinct(times)
+    return (
+        times.format is not None,
+        bool(np.isnan(times.values).mean() < 0.05),  # a `click_time` is there for clicks only
+        _orders_finely(times),
+        is_named,
+        not is_named and distinct > 2 and is_in_order(times.values),
+        distinct,
+    )
+
+
+def _distinct(times: EventTimes) -> int:
+    return len(np.unique(times.values[:: len(times.values) // 100_000 + 1]))
+
+
+def _orders_finely(times: EventTimes) -> bool:
+    """Roughly will do, since a log is written in the order in which its events arrive."""
+    spaced = times.values[:: len(times.values) // 200 + 1]
+    return _distinct(times) >= _FINE and (is_in_order(spaced) or is_in_order(times.values))
 
 
 def _has_event_name(times: EventTimes) -> bool:
     return all(map(_EVENT_WORDS.fullmatch, _words(times.column).split()))
 
 
-def _is_in_order(values: np.ndarray) -> bool:
+def is_in_order(values: np.ndarray) -> bool:
     """Rising or falling all along, or within each of a few files."""
-    steps = np.diff(values)
+    steps = np.diff(values[~np.isnan(values)])
     ups, downs = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(min(ups, downs) <= 0.01 * max(ups, downs))
 

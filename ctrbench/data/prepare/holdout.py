@@ -11,7 +11,7 @@ import numpy as np
 
 from ctrbench.config.schema import DataSettings
 from ctrbench.data.prepare import splitting
-from ctrbench.data.prepare.event_time import EventTimes
+from ctrbench.data.prepare.event_time import EventTimes, is_in_order
 from ctrbench.data.prepare.splitting import DROPPED, SPLITS, TEST, TRAIN, VALID, Shares
 from ctrbench.errors import UserError
 
@@ -33,6 +33,7 @@ class Holdout:
     events: np.ndarray | None  # the first row of each row's event, if any rows are copies
     seen: np.ndarray | None = None  # which rows trained the parent
     seen_until: float | None = None  # the time of the last of those
+    passed_over: dict[str, str] = field(default_factory=dict)  # why a column is not the `times`
     by_time: bool = False
     last_training_time: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -44,8 +45,8 @@ class Holdout:
         self.is_asked = settings.split != "random" and bool(
             settings.split == "time" or settings.time or settings.valid_from or settings.test_from
         )
-        if self.is_asked and self.times is None:
-            raise UserError("no column gives the time of the events; name it in data.time")
+        if self.times is None and settings.split != "random":
+            self._explain_lack_of_times()
         if self.events is not None:
             self._keep_copies_out_of_training(self.events)
         if self.times is not None and settings.split != "random":
@@ -62,8 +63,6 @@ class Holdout:
         self.parts[:], self.notes = TRAIN, []
         if self.times is not None:
             self.last_training_time = float(np.nanmax(self.times.values))
-            if self.by_time and self.wanted:
-                self._drop(np.isnan(self.times.values), "have no time")
 
     def describe(self) -> dict[str, Any]:
         times, ranges = self.times, {}
@@ -88,10 +87,20 @@ class Holdout:
                 self.parts[rows & own] = DROPPED
                 self.notes.append(f"{count:,} {title} rows are left out: they {reason}.")
 
+    def _explain_lack_of_times(self) -> None:
+        doubts = ", ".join([f"{name!r} ({why})" for name, why in self.passed_over.items()][:3])
+        if self.is_asked:
+            passed = doubts and f", passing over {doubts}"
+            raise UserError(f"no column gives the time of the events{passed}; name it in data.time")
+        if doubts and self.wanted:
+            self.notes.append(
+                f"Not taken for the events' time: {doubts}. To split by one, name it in data.time."
+            )
+
     def _keep_copies_out_of_training(self, events: np.ndarray) -> None:
         """Of an event in several files, the copies in the last split stay."""
         copies = np.count_nonzero(events != np.arange(len(events)))
-        self.notes.append(f"{copies:,} rows are copies of others, and no event is in two splits.")
+        self.notes.append(f"{copies:,} rows are copies of others, and share a split with them.")
         last = np.zeros(len(events), np.uint8)
         np.maximum.at(last, events, self.parts)
         earlier = self.parts < last[events]
@@ -163,8 +172,10 @@ class Holdout:
             reason = f"{times.column!r} has too few distinct values to split by"
             return self._cannot_use_time(reason, is_risky=False)
 
-        self._drop(pool & ~timed, "have no time")
-        self._drop(timed & ~before_test, "are not before the test rows", _BEFORE)
+        if timed.any() and (pool & ~timed).any():
+            self._lend_times(values, pool)
+            before_test = pool & (values < starts.get(TEST, np.inf))
+        self._drop(pool & ~before_test, "are not before the test rows", _BEFORE)
         for part, cut in sorted(cuts.items()):
             self.parts[before_test & (values >= cut)] = part
         if len(cuts) < len(self.wanted):
@@ -176,6 +187,24 @@ class Holdout:
             later = (self.parts == TRAIN) & (values >= starts[VALID])
             self._drop(later, "are not before the validation rows", _BEFORE)
         return True
+
+    def _lend_times(self, values: np.ndarray, pool: np.ndarray) -> None:
+        """Rows without a time borrow one. Leaving them out could change the click rate."""
+        absent = np.isnan(values)
+        lenders, rows = np.flatnonzero(pool & ~absent), np.flatnonzero(pool & absent)
+        # A sort puts all rows without a time at one end, where their place says nothing.
+        longest_gap = np.diff(np.flatnonzero(~absent[pool]), prepend=-1, append=pool.sum()).max()
+        if longest_gap <= max(len(rows) / 10, 3) and is_in_order(values[lenders]):
+            chosen = lenders[np.searchsorted(lenders[:-1], rows)]
+            how = "go with the next row in the file"
+        else:
+            chosen, how = splitting.picks(lenders, len(rows)), "are split at random"
+        values[rows] = values[chosen]
+        if self.seen is not None:  # those that trained the parent go on training
+            values[rows[self.seen[rows]]] = values[lenders].min()
+        if self.events is not None:
+            values[rows] = values[self.events[rows]]
+        self.notes.append(f"{len(rows):,} rows have no time, and {how}.")
 
     def _cut_offs(self, times: EventTimes, pool: np.ndarray) -> dict[int, float]:
         values, given = times.values, {}

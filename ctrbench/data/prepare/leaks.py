@@ -87,20 +87,24 @@ def _sign(scores: FieldScores, at: int) -> str | None:
             and differ * min(map(len, (usual, telling))) >= 10
         ):
             return f"only {rows} have more than one value in it"
-    if field.kind not in _NUMBERS or _holds_ids(field):
+    is_number = field.kind in _NUMBERS
+    if _holds_ids(field):
         return None
     # Above this score, at most one row in a hundred is no click.
     strays = 0.01 * 0.3 * scores.click_rate / (1 - scores.click_rate)
     certain = clicks > np.quantile(others, 1 - min(strays, 0.01), method="higher")
     if certain.mean() >= 0.3 and certain.sum() >= 30:
-        return "a range of its values holds nothing but clicks"
-    if alone >= 0.85 and len(clicks) >= 30 and alone > scores.together(field.column) + 0.03:
+        return f"{'a range' if is_number else 'a set'} of its values holds nothing but clicks"
+    is_strong = is_number and alone >= 0.85 and len(clicks) >= 30
+    if is_strong and alone > scores.together(field.column) + 0.03:
         return "it tells more than all other columns together"
     return None
 
 
 def _holds_ids(field: Field) -> bool:
     """An item's id may well tell much, and an integer column with many tokens may be one."""
+    if field.kind not in _NUMBERS:
+        return field.vocab_size > 300
     return field.kind == "integer" and len(field.vocabulary or ()) > 300
 
 
@@ -108,32 +112,74 @@ def _computed_from_labels(
     fields: Sequence[Field], chunks: Sequence[Chunk], labels: np.ndarray
 ) -> Iterator[tuple[str, str]]:
     """Numbers such as a user's click rate, worked out over these very rows."""
-    first = chunks[0]
+    first, head = chunks[0], labels[: min(chunks[0].rows, _SAMPLE_ROWS)]
     ids = [f.column for f in fields if f.state.get("distinct", 0) >= 100 and f.kind != "multi"]
-    amounts = {f.column: f for f in fields if f.kind in _NUMBERS}
-    sample = {name: keys(as_text(first[name][:_SAMPLE_ROWS])) for name in {*ids, *amounts}}
-    named: set[str] = set()
+    # A small count is taken for a code.
+    amounts = {
+        f.column: f
+        for f in fields
+        if f.kind in _NUMBERS or (f.kind == "categorical" and f.state.get("distinct", 0) <= 10)
+    }
+
+    def read(name: str, cells: pa.Array) -> np.ndarray:
+        field = amounts[name]
+        return numbers(cells, field.state.get("decimal") or "point", field.settings.missing, False)
+
+    sample = {name: read(name, as_text(first[name][: len(head)])) for name in amounts}
+    sample = {name: np.nan_to_num(own) for name, own in sample.items()}
+    sample = {name: own for name, own in sample.items() if own.min() < own.max()}
     for group in ids:
-        order = np.argsort(sample[group])
-        is_pair = np.diff(sample[group][order]) == 0
+        own = keys(as_text(first[group][: len(head)]))
+        order = np.argsort(own, kind="stable")
+        is_pair = np.diff(own[order]) == 0
         left, right = order[:-1][is_pair], order[1:][is_pair]
-        constant = [
-            name
-            for name in amounts.keys() - {group} - named
-            if len(left) >= 20
-            and np.mean(sample[name][left[:200]] == sample[name][right[:200]]) > 0.98
-            and np.mean(sample[name][left] == sample[name][right]) > 0.98
-        ]
-        if not constant:
-            continue
-        found = np.concatenate([keys(as_text(chunk[group])) for chunk in chunks])
-        chosen = (found != 0) & (found % np.uint64(len(found) // _GROUPED_ROWS + 1) == 0)
-        for name in sorted(constant):
-            cells, decimal = _cells(chunks, name, chosen), amounts[name].state["decimal"]
-            values = numbers(cells, decimal or "point", amounts[name].settings.missing, False)
-            if _fixes_the_clicks(values, found[chosen], labels[chosen]):
-                named.add(name)
-                yield name, f"it was computed from the clicks of each {group!r}, held-out ones too"
+        chosen = None
+        for name in [name for name in sample if name != group and len(left) >= 20]:
+            steps = sample[name][right] - sample[name][left]
+            if _counts_own_click(steps, head[left], head[right]):
+                del sample[name]
+                yield name, f"it counts the clicks of each {group!r} so far, the row's own too"
+            elif np.mean(steps != 0) < min(0.02, np.mean(np.diff(sample[name]) != 0) / 2):
+                if chosen is None:
+                    groups, chosen = _some_groups(chunks, group)
+                values = read(name, _cells(chunks, name, chosen))
+                if _fixes_the_clicks(values, groups, labels[chosen]):
+                    del sample[name]
+                    yield (
+                        name,
+                        f"it was computed from the clicks of each {group!r}, held-out ones too",
+                    )
+    for name, own in sample.items():
+        for whole in (1, 100):  # a share or a percentage
+            is_rate = own.min() >= 0 and own.max() <= whole and (own % 1).any()
+            if is_rate and abs(own.mean() / whole - head.mean()) < 0.25 * head.mean():
+                chosen = _some_groups(chunks, name)[1]
+                if _is_own_rate(read(name, _cells(chunks, name, chosen)) / whole, labels[chosen]):
+                    yield name, "it is the click rate of the rows that share it, held-out ones too"
+
+
+def _some_groups(chunks: Sequence[Chunk], name: str) -> tuple[np.ndarray, np.ndarray]:
+    """All the rows of some of a column's values: their keys, and which rows they are."""
+    found = np.concatenate([keys(as_text(chunk[name])) for chunk in chunks])
+    chosen = (found != 0) & (found % np.uint64(len(found) // _GROUPED_ROWS + 1) == 0)
+    return found[chosen], chosen
+
+
+def _counts_own_click(steps: np.ndarray, before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether a number rises on the row of a click, in a file that runs either way in time."""
+    telling = before != after
+    return int(telling.sum()) >= 20 and any(
+        min(fits.mean(), fits[telling].mean()) > 0.95 for fits in (steps == after, -steps == before)
+    )
+
+
+def _is_own_rate(rates: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the rows with a value x have a click rate far closer to x than chance allows."""
+    rate, value, sizes = np.unique(rates, return_inverse=True, return_counts=True)
+    by_chance = sizes * rate * (1 - rate)
+    tested = by_chance >= 1
+    errors = np.square(np.bincount(value, labels) - sizes * rate)[tested] / by_chance[tested]
+    return len(errors) >= 8 and bool(errors.mean() < 0.05)
 
 
 def _fixes_the_clicks(values: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrbench.data.cells import as_text, key_of, keys
 from ctrbench.data.chunks import UNNAMED, Chunk
+from ctrbench.data.threads import threaded_map
 
 
 def chunk_keys(chunk: Chunk, names: Iterable[str]) -> np.ndarray:
@@ -38,7 +39,8 @@ class RowKeys:
         return list(dict.fromkeys(every))
 
     def of(self, names: Collection[str]) -> np.ndarray:
-        return np.concatenate([chunk_keys(chunk, names) for chunk in self.chunks])
+        each = map if len(self.chunks) < 8 else threaded_map
+        return np.concatenate(list(each(lambda chunk: chunk_keys(chunk, names), self.chunks)))
 
     def without(self, names: Collection[str]) -> np.ndarray:
         return self.whole - self.of(names) if names else self.whole

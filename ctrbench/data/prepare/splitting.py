@@ -47,6 +47,11 @@ def halves(rows: int) -> np.ndarray:
     return np.where(_draws(rows, seed=2019 << 20) < 2**31, VALID, TEST)
 
 
+def picks(values: np.ndarray, count: int) -> np.ndarray:
+    """So many of the values, from anywhere among them."""
+    return values[_draws(count, seed=2020 << 20) % len(values)]
+
+
 def drop_negatives(parts: np.ndarray, labels: np.ndarray, rate: float) -> None:
     """Keep about `rate` of the training rows that have no click."""
     if rate < 1:
