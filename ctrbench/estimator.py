@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from torch import nn
 
 from ctrbench import experiment
 from ctrbench.arrays import probabilities
+from ctrbench.auto.in_memory import fit_auto
+from ctrbench.auto.search import refuse_model_settings
 from ctrbench.config import GROUPS
 from ctrbench.config.allowed_models import model_configs
 from ctrbench.config.compose import Configs
@@ -36,7 +39,8 @@ _FOR_FILES = (*PATHS, "trainer.tensorboard", "data.label")
 class CTRClassifier(ClassifierMixin, BaseEstimator):
     """Trains on a DataFrame of raw columns, holding out some rows to stop early. Writes no files.
 
-    `model` is the name of a config, or a module class. The other arguments are the command's
+    `model` is the name of a config, "auto", or a module class.
+    The other arguments are the command's
     settings of the same name, where None keeps the default. `settings` takes any others by their
     dotted key, such as `{"model.use_dnn": False, "data.time": "day"}`.
 
@@ -96,9 +100,13 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = np.unique(targets, return_inverse=True)
         if len(classes) != 2:
             raise UserError(f"y needs exactly two classes, and has {len(classes):,}")
-        data = from_frame(settings.data, frame, labels, sample_weight)
-        module = experiment.train(settings, data).eval()
-        self.model_ = TrainedModel(data.encoder, module, settings.model)
+        prepare = partial(from_frame, frame=frame, labels=labels, weights=sample_weight)
+        if self.model == "auto":
+            self.model_ = fit_auto(settings, prepare)
+        else:
+            data = prepare(settings.data)
+            module = experiment.train(settings, data).eval()
+            self.model_ = TrainedModel(data.encoder, module, settings.model)
         self.classes_, self.n_features_in_ = classes, frame.shape[1]
         self.feature_names_in_ = np.array(list(map(str, frame.columns)), object)
         return self
@@ -144,11 +152,15 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         }
         if isinstance(self.model, nn.Module):
             raise UserError(f"model is an instance; pass its class, {type(self.model).__name__}")
+        if self.model == "auto":
+            del values["model"]
         if isinstance(self.model, type):
             values["model"] = _config_of(self.model)
         words = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
         # ./conf may be another project's, so it only supplies names that the package lacks.
         job = Configs(own_wins=False).job(words, {k: _plain(value) for k, value in values.items()})
+        if self.model == "auto":
+            refuse_model_settings(job.settings, job.overrides)
         refuse_unused([job])
         return job.settings
 

@@ -6,6 +6,7 @@ Each imports what it needs when it is called, so that none waits for another's l
 import json
 import logging
 import os
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +28,14 @@ def train(words: list[str], multirun: bool, cfg: str | None, version: bool, plac
         from ctrbench.cli import training
 
         training.start(words, multirun, cfg, places)
+
+
+def auto(words: list[str], minutes: float | None, places: Places) -> None:
+    """Train several models on your data, and blend the best."""
+    started = time.monotonic()
+    from ctrbench.cli import training
+
+    training.auto(words, minutes, places, started)
 
 
 def compare(

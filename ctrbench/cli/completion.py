@@ -43,7 +43,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     parser = named.get(before[0]) if before else None
     if word.startswith("-"):
         return list((parser or training_parser(named)).options)
-    if parser and before[0] != "inspect":
+    if parser and before[0] not in ("inspect", "auto"):
         return []  # file names, which the shell knows
 
     from ctrbench.config import GROUPS

@@ -16,6 +16,7 @@ _EXAMPLES = """\
 examples:
   ctrbench model=xdeepfm data=criteo
   ctrbench model=ffm data=table data.path=clicks.csv data.label=click
+  ctrbench auto data=table data.path=clicks.csv data.label=click
   ctrbench -m model=xdeepfm model.cin_depth=1,2,3,4 seed=1,2,3
 
 settings:
@@ -155,6 +156,11 @@ def subcommands() -> dict[str, Parser]:
             "say how, as in data.encoding=cp1252."
         )
         return add
+
+    add = command(commands.auto)
+    add("words", nargs="*", metavar="KEY=VALUE", help="the data's settings, as for a run")
+    add("--minutes", type=float, metavar="M", help="end within this time, with what there is")
+    _add_config_options(add)
 
     add = command(commands.compare)
     add("paths", nargs="*", type=Path, metavar="PATH", help="runs or folders of them (outputs/)")

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,25 @@ def start(words: list[str], multirun: bool, cfg: str | None, places: Places) -> 
         _run(plan.configs, words)
 
 
+def auto(words: list[str], minutes: float | None, places: Places, started: float) -> None:
+    from ctrbench.auto import run
+
+    _require_one_process()
+    with _resumable() as note:
+        folder = run.start(Configs(*places), words, minutes, started, note)
+    _show(folder)
+
+
 def resume(path: Path, words: list[str], places: Places) -> None:
+    if SweepFolder.is_at(path) and "auto" in (sweep := SweepFolder(path)).plan:
+        from ctrbench.auto import run
+
+        if words:
+            raise UserError(f"auto resumes with its own settings; drop {words[0]}")
+        with _resumable() as note:
+            note(sweep)
+            _show(run.finish(sweep, time.monotonic()))
+        return
     if SweepFolder.is_at(path):
         _sweep(Plan(Configs(*places), words), SweepFolder(path))
         return
@@ -96,12 +115,16 @@ def _run(configs: Configs, words: list[str]) -> None:
 def _sweep(plan: Plan, folder: SweepFolder | None) -> None:
     from ctrbench.sweep.run import run
 
+    _require_one_process()
+    with _resumable() as note:
+        run(plan, folder, on_folder=note)
+
+
+def _require_one_process() -> None:
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise UserError(
             "torchrun spreads one run; for a sweep use hydra/launcher=parallel or slurm"
         )
-    with _resumable() as note:
-        run(plan, folder, on_folder=note)
 
 
 def _show(folder: RunFolder | None) -> None:

@@ -164,9 +164,22 @@ class Encoding(Section):
     time_parts: list[Literal["hour", "weekday", "weekend"]] = setting(
         ["hour", "weekday"], "The fields made from a `timestamp` column", min_length=1
     )
+    statistics: Literal["none", "fields", "pairs"] | None = setting(
+        None, "Counts and click rates as further fields, of single fields or of the best pairs too"
+    )
+    ordered_statistics: bool | None = setting(
+        None, "Count only from rows before a training row, in a random order if they have no times"
+    )
+    crosses: list[Annotated[list[str], Field(min_length=2)]] = setting(
+        [], "Fields to combine into further ones, as in `[[site,hour]]`"
+    )
 
     @model_validator(mode="after")
     def _check_encoding(self) -> Self:
+        if self.ordered_statistics and self.statistics in (None, "none"):
+            raise UserError(
+                "data.ordered_statistics has no effect without data.statistics; drop it"
+            )
         for key in ("numeric_bins", "exact_numbers"):
             if getattr(self, key) and self.numeric_encoding in ("log_squared", "linear"):
                 raise UserError(
@@ -236,7 +249,13 @@ class OptimizerSettings(Section):
     table_lr: Positive | None = setting(
         None, "The tables' learning rate; by default `lr` where that is given for the same rule"
     )
+    table_lr_growth: Annotated[float, Field(ge=1)] | None = setting(
+        None, "The vectors' rate doubles with each epoch, until it is this many times `table_lr`"
+    )
     table_decay: NonNegative | None = setting(None, "L2 on the tables (decoupled under `adamw`)")
+    table_prior: NonNegative | None = setting(
+        None, "L2 that weighs as much on a rare feature as on a common one, under sparse `adagrad`"
+    )
     linear_lr: Positive | None = setting(
         None, "The linear term's learning rate; by default `table_lr` where that is given"
     )
@@ -254,10 +273,14 @@ class OptimizerSettings(Section):
     )
 
     @model_validator(mode="after")
-    def _check_accumulator(self) -> Self:
+    def _check_adagrad_settings(self) -> Self:
         table_rule = self.table_rule or self.name.replace("auto", "adagrad")
         if self.initial_accumulator is not None and "adagrad" not in (self.name, table_rule):
             raise UserError("optimizer.initial_accumulator is for adagrad alone; drop it")
+        if self.table_prior and (table_rule, self.table_updates) != ("adagrad", "sparse"):
+            raise UserError(
+                "optimizer.table_prior is for sparse adagrad; use optimizer.table_decay"
+            )
         return self
 
 
@@ -320,6 +343,8 @@ PATHS = ("data.path", "data.valid_path", "data.test_path", "init_from", "outputs
 class ResolvedData(DataSettings):
     min_count: int
     numeric_encoding: NumericEncoding
+    statistics: Literal["none", "fields", "pairs"] = "none"
+    ordered_statistics: bool = False
 
 
 class ResolvedOptimizer(OptimizerSettings):
@@ -329,7 +354,9 @@ class ResolvedOptimizer(OptimizerSettings):
     table_lr: float
     linear_lr: float
     weight_decay: float
+    table_lr_growth: float
     table_decay: float
+    table_prior: float
     linear_decay: float
 
 

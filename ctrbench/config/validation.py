@@ -32,7 +32,7 @@ _FIXES = {
     "greater_than": "a number above {gt:g}",
     "less_than_equal": "{le:,.0f} or less",
     "less_than": "a number below {lt:g}",
-    "too_short": "at least one entry",
+    "too_short": "a list of {min_length} or more",
 }
 
 

@@ -101,6 +101,14 @@ def key_of(word: str) -> np.uint64:
     return keys(pa.StringArray.from_buffers(1, bounds, pa.py_buffer(content)))[0]
 
 
+def combined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """One key, never 0, for each row's keys in this order."""
+    result = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        _combine(result, part)
+    return result
+
+
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
     return array.take(to_arrow(rows))
 
@@ -161,6 +169,12 @@ def _hash_cells(bounds: np.ndarray, data: np.ndarray, out: np.ndarray) -> None:
             lower = word | _LOWER_CASE >> np.uint64(64 - 8 * (end - start))
             key = _mix(key ^ (lower if length <= 5 and lower in (_TRUE, _FALSE) else word))
         out[row] = key
+
+
+@compiled
+def _combine(result: np.ndarray, part: np.ndarray) -> None:
+    for row in range(len(result)):
+        result[row] = _mix(result[row] + part[row]) | np.uint64(1)
 
 
 @njit(inline="always")

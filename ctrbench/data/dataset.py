@@ -15,6 +15,7 @@ import pyarrow as pa
 from ctrbench.config.schema import ROLES, SYNTHETIC, DataSettings, ResolvedData, Source
 from ctrbench.data.chunks import frame_chunks, listed
 from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.encode.statistic import chosen_pairs
 from ctrbench.data.prepare import cache, trained_rows
 from ctrbench.data.prepare.build import Parent, build, split_of
 from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
@@ -200,6 +201,10 @@ def _announced(dataset: Dataset) -> Dataset:
                 log.info("Columns read as %s: %s", role, listed(columns, 40))
     if dropped := dataset.encoder.dropped:
         log.info("Columns left out: %s", ", ".join(f"{c!r} ({why})" for c, why in dropped.items()))
+    if dataset.settings.statistics == "pairs":
+        log.info(
+            "Pairs with statistics: %s", ", ".join(chosen_pairs(dataset.encoder.fields)) or "none"
+        )
     for finding in dataset.findings:
         log.warning("%s", finding)
     return dataset

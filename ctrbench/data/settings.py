@@ -1,22 +1,36 @@
 """Filling in the data settings that a user left open: from the rows, or from a parent run."""
 
+import numpy as np
+
 from ctrbench.config.schema import ROLES, DataSettings, Encoding, Parsing, ResolvedData
 from ctrbench.errors import UserError
 
+MANY_ROWS = 500_000
+"""From here on, interpolated numbers and averaged weights gain too little for their time."""
+_MOST_VECTORS = 100_000_000
 # These only decide which tokens get an id, or count. The rest decide what an id means.
 _FREE_TO_CHANGE = ("min_count", "max_values")
 _FIXED = [k for k in (*Encoding.model_fields, *Parsing.model_fields) if k not in _FREE_TO_CHANGE]
 
 
 def resolve(settings: DataSettings, training_rows: int) -> ResolvedData:
-    small = training_rows < 200_000
-    encoding = settings.numeric_encoding or ("interpolated" if small else "buckets")
+    """An open `min_count` starts at 2, and the encoder may raise it by `least_count`."""
+    is_small = training_rows < MANY_ROWS
+    encoding = settings.numeric_encoding or ("interpolated" if is_small else "buckets")
     return ResolvedData.filled(
         settings,
-        min_count=2 if small else 10,
+        min_count=2,
+        statistics="none",
+        ordered_statistics=False,
         numeric_encoding=encoding,
         numeric_bins={"interpolated": 6, "buckets": 32}.get(encoding),
     )
+
+
+def least_count(counts: np.ndarray, fields: int) -> int:
+    """The lowest `min_count` that leaves an FFM on tokens with these counts at 1.6 GB."""
+    most = _MOST_VECTORS // max(fields, 10)
+    return 1 if len(counts) <= most else int(np.partition(counts, -most - 1)[-most - 1]) + 1
 
 
 def inherit(settings: DataSettings, parent: DataSettings) -> DataSettings:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ctrbench.data.blocks import Blocks
 from ctrbench.data.cells import as_text, take
 from ctrbench.data.chunks import Chunk, column_names
+from ctrbench.errors import UserError
 
 SAMPLE_ROWS = 100_000
 
@@ -21,23 +23,35 @@ class TrainingChunk(NamedTuple):
 
 
 class TrainingRows:
-    """All of a data set's chunks. `labels` and `weights` are those of the training rows alone."""
+    """All of a data set's chunks, and a `mask` of their rows that may be learned from."""
+
+    seen: np.ndarray | None = None  # which of them trained the parent run
+    set_aside: Callable[[np.ndarray], np.ndarray] = staticmethod(np.asarray)  # out of memory
 
     def __init__(
         self,
         chunks: Sequence[Chunk],
         mask: np.ndarray | None = None,
-        labels: np.ndarray | None = None,
-        weights: np.ndarray | None = None,
+        labelled: Callable[[], Blocks] | None = None,
     ) -> None:
+        self._labelled = labelled
         ends = np.cumsum([chunk.rows for chunk in chunks])
         masks = np.split(np.ones(ends[-1], bool) if mask is None else mask, ends[:-1])
         self._starts = np.cumsum([0, *map(np.count_nonzero, masks)])
         self.chunks = list(map(TrainingChunk, chunks, masks, self._starts))
-        self.labels, self.weights = labels, weights
 
     def __len__(self) -> int:
         return int(self._starts[-1])
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """Their labels, for the fields that learn from those."""
+        if self._labelled is None:
+            raise UserError(
+                "with statistics, `transform` would show the training rows their own labels; "
+                "use CTRClassifier or the command, which keep them apart"
+            )
+        return self._labelled()
 
     @cached_property
     def names(self) -> list[str]:
@@ -48,10 +62,14 @@ class TrainingRows:
         return column_names(sorted(names, key=lambda name: (len(name), name)), "data.path")
 
     @cached_property
+    def sample_rows(self) -> np.ndarray:
+        count = min(len(self), SAMPLE_ROWS)
+        return np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+
+    @cached_property
     def sample(self) -> Chunk:
         """Training rows from all over the data, in order, for quantiles and for guessing roles."""
-        count = min(len(self), SAMPLE_ROWS)
-        ranks = np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+        ranks = self.sample_rows
         cuts = np.searchsorted(ranks, self._starts)
         picks = [
             (own.chunk, np.flatnonzero(own.mask)[ranks[cuts[at] : cuts[at + 1]] - own.start])
@@ -71,4 +89,4 @@ class TrainingRows:
             return chunk.place(rows[row - cuts[at]])
 
         columns: dict[str, Callable[[], pa.Array]] = {n: partial(gather, n) for n in self.names}
-        return replace(self.chunks[0].chunk, columns=columns, rows=count, place=place)
+        return replace(self.chunks[0].chunk, columns=columns, rows=len(ranks), place=place)

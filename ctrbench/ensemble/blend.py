@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ctrbench.arrays import probabilities
+
 _LARGEST_BAG = 5
 _PICKS = 20
 _ROWS_PER_CLASS = 50_000
@@ -18,7 +20,8 @@ def blend_weights(
     """Each member's share in a mean of logits with a low logloss. `weights` are the rows'."""
     rows, shares = _sample(labels, weights)
     signs = np.where(labels[rows], -1, 1).astype(np.float32)
-    errors = np.stack([logits[rows] * signs for logits in logits_by_member])  # (M, N)
+    logits = np.stack([own[rows] for own in logits_by_member])  # (M, N)
+    errors = (logits + _common_shift(labels[rows], np.median(logits, axis=0), shares)) * signs
 
     def losses(blends: np.ndarray) -> np.ndarray:
         return (np.maximum(blends, 0) + np.log1p(np.exp(-np.abs(blends)))) @ shares
@@ -36,6 +39,19 @@ def blend_weights(
         if found.min() < lowest * (1 - 1e-6):  # by more than rounding
             lowest, kept = found.min(), len(picks)
     return np.bincount(picks[:kept], minlength=len(errors)) / kept
+
+
+def _common_shift(labels: np.ndarray, logits: np.ndarray, shares: np.ndarray) -> np.float32:
+    """What takes the logits to these rows' click rate.
+
+    Where that rate drifts, a member that happens to err its way would be picked for nothing: the
+    next period has another rate.
+    """
+    shift = 0.0
+    for _ in range(4):  # Newton's method
+        rates = probabilities(logits + shift)
+        shift += np.clip((labels - rates) @ shares / (rates * (1 - rates) @ shares + 1e-12), -1, 1)
+    return np.float32(shift)
 
 
 def _sample(labels: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

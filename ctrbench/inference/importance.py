@@ -16,6 +16,7 @@ from ctrbench.config.model import is_ensemble
 from ctrbench.config.schema import Settings
 from ctrbench.data.dataset import prepare
 from ctrbench.data.encode.encoder import Encoder
+from ctrbench.data.encode.statistic import StatisticField
 from ctrbench.data.rows import Rows
 from ctrbench.errors import UserError, require
 from ctrbench.inference.members import joined_rows, members_of, original_names
@@ -73,7 +74,7 @@ def _validation_of(encoder: Encoder, recipe: Recipe) -> Rows:
     if (
         dataset.fingerprint != recipe["fingerprints"]["data"]
         or dataset.encoder.feature_dict != encoder.feature_dict
-        or not all(now.vocabulary.equals(then.vocabulary) for now, then in fields)  # type: ignore[union-attr]
+        or not all(now.encodes_as(then) for now, then in fields)
     ):
         raise UserError(f"the run's data has changed since it was trained; {fix}")
     return dataset.valid
@@ -106,6 +107,9 @@ def _shuffled_losses(
 
     # An ensemble may hold several encodings of one field, which are shuffled together.
     names, id_columns, found = original_names(model), defaultdict(list), []
+    for field in model.encoder.fields:  # so are a field and its own count and click rate
+        if isinstance(field, StatisticField) and len(field.parts) == 1:
+            names[field.name] = field.parts[0].name
     owners = (names[field.name] for field in model.encoder.fields for _ in range(field.width))
     for column, name in enumerate(owners):
         id_columns[name].append(column)

@@ -1,7 +1,6 @@
 """A trained model with its encoder: all that scoring raw rows needs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +12,6 @@ from torch import nn
 from ctrbench.arrays import probabilities
 from ctrbench.config import OWN
 from ctrbench.config.allowed_models import known_model, model_of_classes
-from ctrbench.config.model import is_ensemble
-from ctrbench.config.model import model_class as class_of
 from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.rows import Rows
@@ -25,11 +22,10 @@ from ctrbench.inference.stream import encoded_chunks
 from ctrbench.kernels import torch_state
 from ctrbench.kernels.runtime import tuned
 from ctrbench.models.build import build_model, parameter_shapes
-from ctrbench.runs import code
 from ctrbench.runs.folder import RunFolder
-from ctrbench.training import checkpoint, score_check, scoring
+from ctrbench.training import checkpoint, scoring
 from ctrbench.training.devices import choose_device
-from ctrbench.training.probe import user_code
+from ctrbench.training.restore import changed_code_named, check_scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,56 +105,15 @@ def load(
         settings = known_model(folder.config, folder.path, configs)
     folder.verify()
     encoder = Encoder.load(folder.path)
-    with _changed_code_named(folder, settings):
+    with changed_code_named(folder, settings):
         # First without memory, so that a damaged config cannot ask for more than the weights hold.
         size = sum(p.nbytes for p in parameter_shapes(settings, encoder.feature_dict).values())
         if folder.weights.is_file() and folder.weights.stat().st_size < size:
             raise UserError(f"{folder.weights} is cut short, or is not of the model in config.yaml")
         module = _built(settings, encoder.feature_dict).eval()
         checkpoint.load_into(module.state_dict(), folder.weights)
-    check_scores(model := TrainedModel(encoder, module, settings, folder))
-    module.to(where)
-    return model
-
-
-def check_scores(model: TrainedModel) -> None:
-    """Refuse a model, still on the CPU, that does not give the scores that its run recorded."""
-    folder = model.folder
-    if folder is None or folder.score_check.name not in folder.result.get("checksums", {}):
-        return
-    with _changed_code_named(folder, model.settings), user_code(model.settings["name"]):
-        deviation = score_check.deviation(folder.score_check, model.module)
-    if deviation is not None:
-        cause = _code_change(folder, model.settings) or (
-            "its source is unchanged, so look for a tensor that its state_dict leaves out, or "
-            "install the libraries that result.json lists under `versions`"
-        )
-        raise UserError(
-            f"{folder.path} no longer gives its recorded scores (a logit is off by "
-            f"{deviation:.2g}): {cause}, or train it again"
-        )
-
-
-@contextmanager
-def _changed_code_named(folder: RunFolder, settings: Mapping[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        if folder.result["format"] > 1 and (change := _code_change(folder, settings)):
-            raise UserError(f"{error}: {change}, or train it again") from error
-        raise
-
-
-def _code_change(folder: RunFolder, settings: Mapping[str, Any]) -> str | None:
-    records, models = [folder.result], [settings]
-    if is_ensemble(settings):
-        records = [*folder.result.get("members", ()), *records]
-        models = [*(member["model"] for member in settings["members"]), *models]
-    changes = (
-        code.change(record.get("code") or {}, class_of(model))
-        for record, model in zip(records, models, strict=False)
-    )
-    return next(filter(None, changes), None)
+    check_scores(folder, settings, module)
+    return TrainedModel(encoder, module.to(where), settings, folder)
 
 
 def _built(settings: Mapping[str, Any], features: FeatureDict) -> nn.Module:

@@ -26,11 +26,12 @@ class Step(NamedTuple):
     l2: float  # l2·w joins the gradient
     keep: float  # the weights are first multiplied by this: AdamW's decay
     number: int  # from 1
+    prior: float = 0.0  # AdaGrad only: more l2, for each step since the row was last updated
 
 
-def state_width(rule: int, width: int) -> int:
-    """AdaGrad keeps one sum per row; Adam keeps a row's two moments side by side."""
-    return (0, 1, 2 * width)[rule]
+def state_width(rule: int, width: int, has_prior: bool) -> int:
+    """AdaGrad keeps a row's sum, and for a prior its last step. Adam keeps its two moments."""
+    return (0, 1 + has_prior, 2 * width)[rule]
 
 
 def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step) -> None:
@@ -40,6 +41,7 @@ def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step
     if runs_kernels(weight):
         operands = map(array, (weight, state, gradient.rows, gradient.values))
         numbers = [rate, spread, step.l2, step.keep, BETA1, 1 - BETA1, BETA2, 1 - BETA2, EPSILON]
+        numbers += [step.prior, step.number]
         _update(
             _parts(weight, gradient.rows),
             *operands,
@@ -51,9 +53,12 @@ def update_rows(weight: Tensor, state: Tensor, gradient: RowGradient, step: Step
     rows, g = gradient.rows.long(), gradient.values
     w, s = weight[rows], state[rows]
     g = (g if gradient.leader is None else g[gradient.leader]).add(w, alpha=step.l2)
+    if step.prior:
+        g += step.prior * (step.number - s[:, 1:]) * w
+        s[:, 1] = step.number
     if step.rule == ADAGRAD:
-        s += g.square().mean(1, keepdim=True)
-        g /= s.sqrt() + EPSILON
+        s[:, :1] += g.square().mean(1, keepdim=True)
+        g /= s[:, :1].sqrt() + EPSILON
     elif step.rule == ADAM:
         mean, square = s.chunk(2, 1)
         mean.lerp_(g, 1 - BETA1)
@@ -99,12 +104,15 @@ def _update_part(
     numbers: np.ndarray,
 ) -> None:
     width = weight.shape[1]
-    rate, spread, l2, keep, beta1, rest1, beta2, rest2, epsilon = numbers
+    rate, spread, decay, keep, beta1, rest1, beta2, rest2, epsilon, prior, step = numbers
     own = share(part, parts, len(rows))
     for u in range(own.start, own.stop):
         row, ahead = uint64(rows[u]), rows[min(u + _AHEAD, own.stop - 1)]
         prefetch_row(weight, ahead * width, width)
         prefetch_row(state, ahead * state.shape[1], state.shape[1])
+        l2 = decay
+        if prior:
+            l2, state[row, 1] = decay + prior * (step - state[row, 1]), step
         if rule == ADAM:
             for c in range(width):
                 g = gradient[u, c] + l2 * weight[row, c]

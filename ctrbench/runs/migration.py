@@ -6,15 +6,16 @@ from ctrbench.runs.code import UNKNOWN
 from ctrbench.runs.shortcomings import last_gain
 
 _ENCODER = ("encoder.json", "feature_dict.json", "vocabularies.arrow")
+_PLAIN_UPDATES = {"table_lr_growth": 1.0, "table_prior": 0.0}
 
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """With the values under which today's settings do what that version did."""
-    data = config.get("data")
-    if not isinstance(data, dict):
+    data, optimizer = config.get("data"), config.get("optimizer")
+    if not (isinstance(data, dict) and isinstance(optimizer, dict)):
         return config
     added = {"split": "time" if data.get("time") else "random", "find_copies": False}
-    return config | {"data": data | added}
+    return config | {"data": data | added, "optimizer": optimizer | _PLAIN_UPDATES}
 
 
 def upgraded(result: dict[str, Any], config: dict[str, Any], history: list[Any]) -> dict[str, Any]:

@@ -33,8 +33,8 @@ class SweepFolder:
         return (path / PLAN).is_file()
 
     @classmethod
-    def create(cls, parent: Path, words: Sequence[str]) -> Self:
-        folder = cls(parent / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_sweep_{secrets.token_hex(3)}")
+    def create(cls, parent: Path, words: Sequence[str], kind: str = "sweep") -> Self:
+        folder = cls(parent / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{kind}_{secrets.token_hex(3)}")
         try:
             folder.path.mkdir(parents=True)
         except OSError as error:
@@ -67,9 +67,9 @@ class SweepFolder:
     def jobs(self) -> list[dict[str, Any]]:
         return self.plan["jobs"]
 
-    def record_search(self, words: Sequence[str], trials: int) -> None:
-        """Note the command that draws the trials. A resumed search may ask for more of them."""
-        self.plan.update(words=list(words), trials=trials)
+    def note(self, **facts: Any) -> None:
+        """Keep in the plan what a search needs in order to go on."""
+        self.plan.update(facts)
         write_json(self.path / PLAN, self.plan)
 
     def add(self, jobs: Sequence[Job], swept: Sequence[str]) -> list[int]:

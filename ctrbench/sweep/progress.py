@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 
 
 def title(sweep: SweepFolder, number: int) -> str:
-    total = max(len(sweep.jobs), sweep.plan["trials"] or 0)
-    return text.printable(f"[{number + 1}/{total}] {sweep.jobs[number]['label']}".strip())
+    total = "" if "auto" in sweep.plan else f"/{max(len(sweep.jobs), sweep.plan['trials'] or 0)}"
+    return text.printable(f"[{number + 1}{total}] {sweep.jobs[number]['label']}".strip())
 
 
 def tell(sweep: SweepFolder, number: int) -> None:

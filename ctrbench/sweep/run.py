@@ -49,7 +49,7 @@ def run(plan: Plan, sweep: SweepFolder | None, on_folder: Callable[[SweepFolder]
 
     with sweep.claimed():
         if search:
-            sweep.record_search(plan.typed_words, search.trials)
+            sweep.note(words=plan.typed_words, trials=search.trials)
         else:
             sweep.add(jobs, list(plan.swept))
         log.info("Sweep folder: %s", sweep.path)

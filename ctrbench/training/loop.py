@@ -4,6 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -33,6 +35,17 @@ from ctrbench.training.probe import Behaviour
 _LEAST_GAIN = 1e-6
 
 log = logging.getLogger(__name__)
+_deadline = ContextVar("deadline", default=math.inf)
+
+
+@contextmanager
+def stopping_at(deadline: float) -> Iterator[None]:
+    """Have training in the block end at this `time.monotonic`, with the best weights so far."""
+    token = _deadline.set(deadline)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 @dataclass
@@ -61,7 +74,12 @@ class Trainer:
         self.settings, self.lr = settings.trainer, settings.optimizer.lr
         self.logit_offset = math.log(settings.data.negative_rate)  # undoes the sampling
         self.optimizer = Optimizer(
-            model, settings.optimizer, behaviour.tables, behaviour.linear_tables
+            model,
+            settings.optimizer,
+            behaviour.tables,
+            behaviour.linear_tables,
+            len(loader.rows),
+            loader.steps_per_epoch,
         )
         self.average = Average(self.optimizer, self.settings.average * loader.steps_per_epoch)
         self.best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
@@ -83,6 +101,8 @@ class Trainer:
                 bar.clear()
                 self._evaluate(loss)
                 on_evaluation()
+                if time.monotonic() > _deadline.get():
+                    break
         self.optimizer.close()
         self.model.load_state_dict(self.best)
         self.model.eval()
@@ -160,6 +180,8 @@ class Trainer:
         for batch in batches:
             losses.append(self.step(batch))
             bar.update()
+            if time.monotonic() > _deadline.get():
+                break
             # Reading the loss would stall a GPU, and processes can only stop together.
             if losses[-1].is_cpu and ranks.size == 1 and not math.isfinite(losses[-1]):
                 break

@@ -1,5 +1,6 @@
 """One optimizer for a whole model: row-sparse steps on its tables, dense ones on the rest."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,8 @@ class _Part:
     lr: float
     decay: float
     state: dict[str, Tensor]
+    prior: float  # for all the training rows together
+    growth: float  # the multiple of `lr` that its rate rises to
 
     @property
     def is_sparse(self) -> bool:
@@ -53,7 +56,10 @@ class Optimizer:
         settings: ResolvedOptimizer,
         tables: Collection[str],
         linear_tables: Collection[str],
+        rows: int = 1,
+        steps_per_epoch: int = 1,
     ) -> None:
+        self.rows, self.steps_per_epoch = rows, steps_per_epoch
         self.clip_norm = settings.clip_norm
         self.parts = {
             name: _part(weight, settings, name in tables, name in linear_tables)
@@ -104,20 +110,26 @@ class Optimizer:
             _clip([_with_l2(*pair) for pair in pairs], self.clip_norm)
         groups: dict[tuple[str, float, float], list[tuple[_Part, Tensor]]] = {}
         for part, gradient in pairs:
-            lr = decayed(part.lr, lr_scale)
+            lr = decayed(part.lr, lr_scale) * _grown(part.growth, count / self.steps_per_epoch)
             decay = part.decay - part.l2 if self.clip_norm else part.decay
             if isinstance(gradient, RowGradient):
                 l2, keep = (0.0, 1 - lr * decay) if part.rule == "adamw" else (decay, 1.0)
-                step = updates.Step(_ROW_RULES.get(part.rule, updates.ADAM), lr, l2, keep, count)
+                rule = _ROW_RULES.get(part.rule, updates.ADAM)
+                step = updates.Step(rule, lr, l2, keep, count, part.prior / self.rows)
                 updates.update_rows(as_rows(part.weight), part.state["rows"], gradient, step)
             else:
                 groups.setdefault((part.rule, lr, decay), []).append((part, gradient))
-        for (rule, lr, decay), members in groups.items():
-            _dense_step(rule, lr, decay, members)
+        for alike, members in groups.items():
+            _dense_step(*alike, members)
 
 
 def decayed(lr: float, scale: float) -> float:
     return max(lr * scale, min(lr, _LEAST_LR))
+
+
+def _grown(growth: float, epochs: float) -> float:
+    """Noisy data is learned within two epochs. Only data that goes on teaching gets long steps."""
+    return 2 ** min(max(epochs - 0.75, 0), math.log2(growth))
 
 
 def as_rows(table: Tensor) -> Tensor:
@@ -127,22 +139,25 @@ def as_rows(table: Tensor) -> Tensor:
 
 def _part(weight: Tensor, settings: ResolvedOptimizer, is_table: bool, is_linear: bool) -> _Part:
     rule, lr, decay = settings.name, settings.lr, settings.weight_decay
+    prior, growth = 0.0, 1.0
     if is_table:
         rule, lr, decay = settings.table_rule, settings.table_lr, settings.table_decay
+        prior, growth = settings.table_prior, settings.table_lr_growth
     if is_linear:
-        lr, decay = settings.linear_lr, settings.linear_decay
+        lr, decay, prior, growth = settings.linear_lr, settings.linear_decay, prior / 2, 1.0
     if is_table and settings.table_updates == "sparse":
-        width = updates.state_width(_ROW_RULES.get(rule, updates.ADAM), as_rows(weight).shape[1])
+        row_rule = _ROW_RULES.get(rule, updates.ADAM)
+        width = updates.state_width(row_rule, as_rows(weight).shape[1], has_prior=prior > 0)
         state = {"rows": zeros(weight, len(weight), width)}
     else:
         names = {"sgd": [], "adagrad": ["squares"]}.get(rule, ["mean", "squares"])
         state = {name: torch.zeros_like(weight) for name in names}
     if rule == "adagrad":
         (squares,) = state.values()
-        squares.fill_(settings.initial_accumulator or 0)
+        (squares[:, 0] if "rows" in state else squares).fill_(settings.initial_accumulator or 0)
     if "mean" in state:
         state["steps"] = torch.zeros((), device=weight.device)
-    return _Part(weight, rule, lr, decay, state)
+    return _Part(weight, rule, lr, decay, state, prior, growth)
 
 
 def _dense_step(rule: str, lr: float, decay: float, members: list[tuple[_Part, Tensor]]) -> None:

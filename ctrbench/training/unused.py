@@ -20,7 +20,9 @@ _FIELDS: FeatureDict = {
     for kind in ("categorical", "numeric", "integer", "multi", "time")
 }
 _LINEAR = {"optimizer.linear_lr", "optimizer.linear_decay"}
-_TABLES = {f"optimizer.table_{name}" for name in ("rule", "lr", "decay", "updates")}
+_TABLES = {
+    f"optimizer.table_{name}" for name in ("rule", "lr", "lr_growth", "decay", "prior", "updates")
+}
 # A run can always do without a thing, so these ask for nothing.
 _OFF = {"trainer.precision": "float32", "trainer.lr_decay": 1}
 
@@ -44,6 +46,8 @@ def unused(job: Job) -> dict[str, str]:
     if typed.keys() & (_LINEAR | _TABLES) and (behaviour := _behaviour(model)):
         if not behaviour.linear_tables:
             reasons |= dict.fromkeys(_LINEAR, f"on {name} without a linear term")
+        if behaviour.tables == behaviour.linear_tables:
+            reasons["optimizer.table_lr_growth"] = f"on {name}, which has no vectors"
         if not behaviour.tables:
             reasons |= dict.fromkeys(_TABLES, f"on {name}, which has no table")
         elif behaviour.tables == behaviour.linear_tables:

@@ -18,11 +18,11 @@ from ctrbench.data.prepare.build import Parent
 from ctrbench.data.prepare.trained_rows import FILE, TrainedRows
 from ctrbench.data.rows import Rows
 from ctrbench.errors import UserError
-from ctrbench.inference.trained import TrainedModel, check_scores
 from ctrbench.layers.embedding import EmbeddingDict
 from ctrbench.models.build import build_model
 from ctrbench.runs.folder import RunFolder
 from ctrbench.training import checkpoint
+from ctrbench.training.restore import check_scores
 
 _FREE_TO_CHANGE = ("_target_", "dropout", "init_std")
 
@@ -67,7 +67,7 @@ def copy_weights(
     earlier = build_model(settings, before.feature_dict)
     state = earlier.state_dict()
     checkpoint.load_into(state, parent.weights)
-    check_scores(TrainedModel(before, earlier.eval(), settings, parent))
+    check_scores(parent, settings, earlier.eval())
     sources = {
         new.name: new.in_terms_of(old)
         for new, old in zip(encoder.fields, before.fields, strict=True)

@@ -313,7 +313,7 @@ def test_a_saved_encoder_gives_the_same_ids_under_any_column_names(clicks, tmp_p
         ("vocabularies.arrow", lambda content: content[:-20], "damaged"),
         ("vocabularies.arrow", lambda content: content.replace(b"sport", b"spurt"), "damaged"),
         ("encoder.json", lambda content: content[:-20], "damaged"),
-        ("encoder.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "newer"),
+        ("encoder.json", lambda content: content.replace(b'"format": 2', b'"format": 3'), "newer"),
         ("feature_dict.json", lambda content: content.replace(b": 6", b": 5"), "damaged"),
     ],
 )

@@ -24,8 +24,8 @@ def clicks_of_other_rows(cache_folder):
         def fit(self, rows):
             found = np.concatenate([keys(chunk["site"])[mask] for chunk, mask, _ in rows.chunks])
             self.arrays["keys"], inverse = np.unique(found, return_inverse=True)
-            self.arrays["clicks"] = np.bincount(inverse, rows.labels).astype(np.int32)
-            self.labels = rows.labels
+            self.labels = rows.blocks.tallies[:, 1].astype(np.int32)
+            self.arrays["clicks"] = np.bincount(inverse, self.labels).astype(np.int32)
 
         def encode_cells(self, cells):
             ids = self.arrays["clicks"][

@@ -60,7 +60,9 @@ def test_it_replays_the_schedule_and_resumes_to_the_same_weights(train, made, co
     source = train(*schedule, "optimizer.lr=8", "trainer.average=0.05")
     run, best = made("refit", source.path), source.result["best_epoch"]
     rates = [entry["lr"] for entry in source.history if entry["epoch"] <= best]
-    assert len(set(rates)) > 1 and [entry["lr"] for entry in run.history] == pytest.approx(rates)
+    # Rounding to whole steps may leave one more after the last evaluation.
+    replayed = [entry["lr"] for entry in run.history[: len(rates)]]
+    assert len(set(rates)) > 1 and replayed == pytest.approx(rates)
     assert run.history[-1]["epoch"] == pytest.approx(best, abs=0.03)
 
     stopped(36, "refit", source.path, "--outputs", "again")

@@ -8,12 +8,14 @@ import re
 import struct
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from safetensors.numpy import load_file
 
 NO_NUMBER = r"(?i)na|n/a|#n/a|<na>|nan|nat|null|none|nil|\\N|\?|\.|–|—|-+|0000-00-00( 00:00:00)?"
 
@@ -141,13 +143,50 @@ def encoded_by_the_page(folder, frame):
     saved = json.loads((folder / "encoder.json").read_bytes())
     features = json.loads((folder / "feature_dict.json").read_bytes())
     batches = pa.ipc.open_file(folder / "vocabularies.arrow")
-    fields = [
-        PageField(saved["settings"], f, features[f["name"]], batches.get_batch(at)[0].to_pylist())
-        for at, f in enumerate(saved["fields"])
-    ]
-    rows = frame.to_dict("records")
-    pairs = np.array([[p for f in fields for p in f.encode(row[f.column])] for row in rows])
+    arrays = load_file(file) if (file := folder / "arrays.safetensors").exists() else {}
+    encoders = []
+    for at, f in enumerate(saved["fields"]):
+        if "of" in f["state"]:
+            encoders.append(partial(combination, saved["settings"], f, arrays, at))
+        else:
+            tokens = batches.get_batch(at)[0].to_pylist()
+            field = PageField(saved["settings"], f, features[f["name"]], tokens)
+            encoders.append(lambda row, field=field: field.encode(row[field.column]))
+    pairs = np.array(
+        [[p for each in encoders for p in each(row)] for row in frame.to_dict("records")]
+    )
     return pairs[..., 0].astype(np.int32), pairs[..., 1].astype(np.float32)
+
+
+def join(keys):
+    return reduce(lambda x, own: mix((x + own) % 2**64) | 1, keys, 0)
+
+
+def combination(settings, field, arrays, at, row):
+    keys = []
+    for part in field["state"]["of"]:
+        cell, state = row[part["column"]], part["state"]
+        own = PageField(settings, part, {"vocab_size": 0, "kind": "numeric"}, [])
+        if part["type"] == "categorical":
+            keys.append(0 if own.is_missing(cell) else key(tidied(cell)))
+        elif part["type"] == "multi":
+            items = [item for item in cell.split(state["separator"]) if not own.is_missing(item)]
+            keys.append(sum(join([key(tidied(item))]) for item in items) % 2**64)
+        elif state["integer"]:
+            number = math.inf if own.has_no_number(cell) else own.number(cell)[0] + 0.0
+            keys.append(struct.unpack("Q", struct.pack("d", number))[0])
+        else:
+            keys.append(own.encode(cell)[0][0])
+    places = np.flatnonzero(arrays[f"{at}/keys"] == np.uint64(join(keys)))
+    if field["type"] == "cross":
+        return [(1 + places[0] if len(places) else 0, 1)]
+    n, c = map(float, arrays[f"{at}/tallies"][places].sum(0))
+    p, level = (
+        field["state"]["rate"],
+        min(int(2 * math.log2(1 + n) + 0.01), field["state"]["top_level"]),
+    )
+    lift = math.log((c + 0.5) / (n - c + 0.5)) - math.log((n * p + 0.5) / (n * (1 - p) + 0.5))
+    return [(3 * level, 1), (3 * level + 1 + (lift > 0), abs(lift))]
 
 
 # By column, the cells of the training rows, and those that only the scored rows have.
@@ -238,3 +277,26 @@ def test_an_export_gives_the_runs_scores_to_rows_encoded_by_its_readme(command, 
     (found,) = onnxruntime.InferenceSession("model.onnx").run(None, {"ids": ids, "values": values})
     np.testing.assert_allclose(found, pd.read_csv("scores.csv").probability, atol=1e-5)
     assert f"0x{key('example.com'):016X}" in (folder / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_page_is_enough_to_encode_crosses_and_statistics(clicks, tmp_path):
+    from ctrbench import CTRClassifier
+
+    rows = (
+        clicks[["site", "ad", "price", "tags"]]
+        .assign(visits=clicks.index % 50)
+        .astype(str)
+        .fillna("")
+    )
+    crosses = [["site", "tags"], ["price", "ad", "visits"]]
+    settings = {"data.statistics": "fields", "data.crosses": crosses, "data.integer": ["visits"]}
+    model = CTRClassifier("lr", epochs=1, numeric=["price"], settings=settings)
+    encoder = model.fit(rows[:2000], clicks.click[:2000]).model_.encoder
+    assert [f.saved_as for f in encoder.fields[-5:]] == ["cross"] * 2 + ["statistic"] * 3
+    encoder.save(tmp_path)
+    (ids, values), expected = (
+        encoded_by_the_page(tmp_path, rows[-300:]),
+        encoder.transform(rows[-300:]),
+    )
+    np.testing.assert_array_equal(ids, expected[0])
+    np.testing.assert_allclose(values, expected[1], atol=1e-5)

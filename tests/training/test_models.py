@@ -111,6 +111,8 @@ def test_each_model_setting_changes_the_run(scores, model, key):
         "optimizer.table_rule=adam",
         "optimizer.table_lr=0.3",
         "optimizer.table_decay=0.5",
+        "optimizer.table_prior=50",
+        "optimizer.table_lr_growth=4",
         "optimizer.linear_lr=0.3",
         "optimizer.linear_decay=0.5",
         "optimizer.table_updates=dense",

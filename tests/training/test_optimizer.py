@@ -13,6 +13,7 @@ from ctrbench.training.average import Average
 from ctrbench.training.optimizer import Optimizer
 
 FEATURES = {name: {"kind": "categorical", "vocab_size": 12} for name in "abc"}
+TABLES = ["table.weight", "pairs.table.weight"], ["table.weight"]  # all, and the linear term
 LR, DECAY, START = 0.05, 0.1, 0.3
 
 
@@ -23,12 +24,15 @@ def model(request):
         yield FFM(FEATURES, 4, init_std=0.5).double()
 
 
-def optimizer_for(model, rule, **more):
+def optimizer_settings(rule, **more):
     shared = {"lr": LR, "table_lr": LR, "weight_decay": DECAY, "table_decay": DECAY}
-    shared |= {"linear_lr": LR, "linear_decay": DECAY}
+    shared |= {"linear_lr": LR, "linear_decay": DECAY, "table_prior": 0, "table_lr_growth": 1}
     start = {"initial_accumulator": START} if rule == "adagrad" else {}
-    settings = ResolvedOptimizer(name=rule, table_rule=rule, **start, **shared | more)
-    return Optimizer(model, settings, ["table.weight", "pairs.table.weight"], ["table.weight"])
+    return ResolvedOptimizer(name=rule, table_rule=rule, **start, **shared | more)
+
+
+def optimizer_for(model, rule, **more):
+    return Optimizer(model, optimizer_settings(rule, **more), *TABLES)
 
 
 def batches(count=6):
@@ -71,6 +75,28 @@ def test_sparse_updates_follow_the_documented_rules(model, rule, clip):
             for row in (ids + torch.tensor([0, 12, 24])).unique().tolist():
                 state = states.setdefault((name, row), {})
                 expected[row] = documented_step(rule, expected[row], before.grad[row], state, t)
+            torch.testing.assert_close(model.get_parameter(name).detach(), expected)
+
+
+def test_the_prior_and_the_growing_rate_follow_the_documented_rules(model):
+    settings = optimizer_settings("adagrad", table_prior=3.0, table_lr_growth=4.0)
+    twin, sums, last = copy.deepcopy(model), {}, {}
+    optimizer = Optimizer(model, settings, *TABLES, rows=10, steps_per_epoch=2)
+    for t, ids in batches():
+        twin.load_state_dict(model.state_dict())
+        twin.zero_grad()
+        backpropagate(twin, ids)
+        backpropagate(model, ids)
+        optimizer.step(optimizer.take_gradients(), t)
+        grown = min(2 ** max(t / 2 - 0.75, 0), 4)
+        for name, prior, rate in (("table.weight", 1.5, LR), ("pairs.table.weight", 3, LR * grown)):
+            before = twin.get_parameter(name)
+            expected = before.detach().clone()
+            for row in (ids + torch.tensor([0, 12, 24])).unique().tolist():
+                decay = DECAY + prior / 10 * (t - last.get((name, row), 0))
+                h, last[name, row] = before.grad[row] + decay * expected[row], t
+                sums[name, row] = sums.get((name, row), START) + h.square().mean()
+                expected[row] -= rate * h / (sums[name, row].sqrt() + 1e-8)
             torch.testing.assert_close(model.get_parameter(name).detach(), expected)
 
 

@@ -28,8 +28,8 @@ def port(monkeypatch):
 def test_two_ranks_equal_one(command, log, port, model):
     # 1,025 training rows: in the last batch of an epoch, one rank has no row.
     words = [*log, model, "trainer.epochs=2", "trainer.batch_size=128"]
-    # Adaptive steps on the DNN would blow the rounding of a near-zero gradient up.
-    words += ["optimizer=sgd", "optimizer.table_rule=adagrad"]
+    # Adaptive or long steps on the DNN would blow the rounding of a near-zero gradient up.
+    words += ["optimizer=sgd", "optimizer.lr=0.05", "optimizer.table_rule=adagrad"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "ctrbench"]
     done = subprocess.run([*torchrun, *words], capture_output=True, text=True, timeout=200)

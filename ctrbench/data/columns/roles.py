@@ -147,7 +147,22 @@ def _guess_role(name: str, array: pa.Array, settings: DataSettings) -> str:
         return "row id"
     if np.abs(values).max() >= 2**53 and not is_id:
         return "numeric"
-    return "categorical" if is_id or len(np.unique(values)) <= _MOST_CODES else "integer"
+    if is_id or len(np.unique(values)) <= _MOST_CODES:
+        return "categorical"
+    return (
+        "categorical" if _are_serial_numbers(numbers(array, decimal, strict=False)) else "integer"
+    )
+
+
+def _are_serial_numbers(values: np.ndarray) -> bool:
+    """Ids fill their range, and one is often far commoner than the next. Quantities are smooth."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    is_next = np.diff(distinct) == 1
+    low, high = np.sort([counts[:-1][is_next], counts[1:][is_next]], axis=0)
+    is_telling = low + high >= 20
+    if is_next.mean() < 0.3 or is_telling.sum() < 30:
+        return False
+    return bool(np.mean((high > 2 * low + 6)[is_telling]) > 0.3)
 
 
 def _looks_like_lists(text: pa.StringArray, separator: str | None) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ctrbench.config.schema import ResolvedData
 from ctrbench.data.cells import as_text, keys, take
+from ctrbench.data.chunks import Chunk
 from ctrbench.data.encode.field import Field
 from ctrbench.data.encode.keytable import KeyTable
 from ctrbench.data.rows import Rows
@@ -29,6 +30,7 @@ class CategoricalField(Field):
     """One token per cell. Its subclasses change how cells give tokens."""
 
     saved_as = kind = "categorical"
+    _counts = np.empty(0, np.int32)
 
     @classmethod
     def requested(cls, settings: ResolvedData, columns: Sequence[str]) -> Iterator[Self]:
@@ -52,7 +54,8 @@ class CategoricalField(Field):
         new = pa.concat_arrays(frequent)
         new_keys = self.keys(new)
         # Common tokens first: the rows that training touches most then lie together in memory.
-        order = np.argsort(-counts.get(new_keys), kind="stable")
+        order = np.argsort(-(found := counts.get(new_keys)), kind="stable")
+        self._counts = found[order]
         if self.vocabulary is None:
             self.vocabulary = take(new, order)
         else:
@@ -61,11 +64,22 @@ class CategoricalField(Field):
             del self._ids
         self.state |= {"distinct": len(counts), "checksum": _checksum(self.keys(self.vocabulary))}
 
+    def token_counts(self) -> np.ndarray:
+        return self._counts
+
+    def drop_tokens(self, below: int) -> None:
+        if self.vocabulary:
+            self.vocabulary = self.vocabulary[: np.count_nonzero(self._counts >= below)]
+            self.state["checksum"] = _checksum(self.keys(self.vocabulary))
+
     def encode_cells(self, cells: pa.Array) -> Rows:
         ids, missing = self.look_up(self.tokens(cells))
         unseen = (ids == UNKNOWN) & ~missing
         ids += missing * np.int32(self.missing_id)
         return Rows(ids[:, None], unseen=unseen, missing=missing)
+
+    def row_keys(self, chunk: Chunk) -> np.ndarray:
+        return chunk.read(self.column, self.tokens).keys
 
     def read_with(self, options: Mapping[str, Any]) -> None:
         if markers := options.get("missing"):

@@ -15,10 +15,10 @@ from safetensors import SafetensorError
 from ctrbench.config.schema import DataSettings, Encoding, Parsing, ResolvedData
 from ctrbench.data.chunks import Chunk, frame_chunks
 from ctrbench.data.columns.roles import settle_roles, without_new_columns
-from ctrbench.data.encode import multi, numeric, timestamp  # noqa: F401  (kinds of field)
+from ctrbench.data.encode import cross, multi, numeric, statistic, timestamp  # noqa: F401
 from ctrbench.data.encode.field import FIELD_TYPES, Field
 from ctrbench.data.rows import Rows
-from ctrbench.data.settings import inherit, resolve
+from ctrbench.data.settings import inherit, least_count, resolve
 from ctrbench.data.threads import threaded_map
 from ctrbench.data.training_rows import TrainingChunk, TrainingRows
 from ctrbench.errors import UserError
@@ -28,7 +28,7 @@ from ctrbench.files import atomic, write_json
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException, SafetensorError)
 
 
@@ -72,12 +72,22 @@ class Encoder:
             kinds = FIELD_TYPES.values()
             fields = [field for kind in kinds for field in kind.requested(settings, rows.names)]
             places = {column: place for place, column in enumerate(rows.names)}
-            fields.sort(key=lambda field: places[field.column])
+            fields = _fitted(sorted(fields, key=lambda field: places[field.column]), rows)
+            least = least_count(np.concatenate([f.token_counts() for f in fields]), len(fields))
+            if self._given.min_count is None and least > settings.min_count:
+                settings = settings.replace(min_count=least)
+                for field in fields:
+                    field.settings = settings
+                    field.drop_tokens(below=least)
+            fields += _fitted([new for kind in kinds for new in kind.derived(fields, rows)], rows)
         else:
             settings = resolve(inherit(self._given, parent.settings), len(rows))
             settings, self.dropped = without_new_columns(settings, rows)
-            fields = [replace(f, settings=settings, state=deepcopy(f.state)) for f in parent.fields]
-        list(threaded_map(lambda field: field.fit(rows), fields, ahead=len(fields)))
+            copies = (
+                replace(f, settings=settings, state=deepcopy(f.state), arrays=dict(f.arrays))
+                for f in parent.fields
+            )
+            fields = _fitted(list(copies), rows)
         self.settings, self._fields = settings, fields
         return self
 
@@ -124,9 +134,8 @@ class Encoder:
             "settings": self.settings.replace(path=None, valid_path=None, test_path=None).plain(),
             "dropped": self.dropped,
             "fields": [
-                {"type": f.saved_as, "name": f.name, "column": f.column, "state": f.state}
-                | ({"settings": own} if (own := self._own_settings(f)) else {})
-                for f in self.fields
+                field.describe() | ({"settings": own} if (own := self._own_settings(field)) else {})
+                for field in self.fields
             ],
         }
 
@@ -185,3 +194,8 @@ class Encoder:
         except _DAMAGE as error:
             raise UserError(f"the encoder in {folder} is missing or damaged ({error})") from None
         return encoder
+
+
+def _fitted(fields: list[Field], rows: TrainingRows) -> list[Field]:
+    list(threaded_map(lambda field: field.fit(rows), fields, ahead=len(fields)))
+    return fields

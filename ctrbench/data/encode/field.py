@@ -43,7 +43,20 @@ class Field:
     @classmethod
     def requested(cls, settings: ResolvedData, columns: Sequence[str]) -> Iterator[Self]:
         """The fields of this kind that the settings ask for, among a file's `columns`."""
-        raise NotImplementedError
+        return iter(())
+
+    @classmethod
+    def derived(cls, fields: Sequence["Field"], rows: TrainingRows) -> Iterator[Self]:
+        """Those that it makes from the requested fields, once these are fitted."""
+        return iter(())
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "type": self.saved_as,
+            "name": self.name,
+            "column": self.column,
+            "state": self.state,
+        }
 
     @property
     def columns(self) -> list[str]:
@@ -75,6 +88,13 @@ class Field:
         """Learn from the rows. A field that has learned before keeps the meaning of its ids."""
         raise NotImplementedError
 
+    def token_counts(self) -> np.ndarray:
+        """How often the last `fit` met each of its tokens."""
+        return np.empty(0, np.int32)
+
+    def drop_tokens(self, below: int) -> None:
+        """Forget the tokens whose count was lower."""
+
     def encode(self, chunk: Chunk) -> Rows:
         """Rows that it has not learned from. Their `unseen` and `missing` are flat, (N,)."""
         return chunk.read(self.column, self.encode_cells)
@@ -97,6 +117,14 @@ class Field:
         return facts(self) == facts(other) and all(
             np.array_equal(own, other.arrays[n], equal_nan=True) for n, own in self.arrays.items()
         )
+
+    def row_keys(self, chunk: Chunk) -> np.ndarray:
+        """A uint64 for each row's value, however rare. It needs no vocabulary."""
+        raise NotImplementedError
+
+    @property
+    def distinct_keys(self) -> int:
+        return self.state["distinct"]
 
     def with_room(self, chunk: Chunk) -> Self:
         """This field, or a copy with more id columns where these rows need them."""

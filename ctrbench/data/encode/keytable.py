@@ -23,22 +23,38 @@ class KeyTable:
 
     def add(self, keys: np.ndarray, amounts: np.ndarray, threshold: int = 0) -> np.ndarray:
         """Add each amount to its key's number. Gives the places where one rose to `threshold`."""
-        needed = (self._used + len(keys)) * 3 // 2
-        if needed > len(self._slots):
-            larger = np.zeros((1 << needed.bit_length(), 2), np.uint64)
-            _move(self._slots, larger)
-            self._slots = larger
+        self._make_room(len(keys))
         reached = np.empty(len(keys), np.int64)
         amounts = amounts.astype(np.uint64)
         new, count = _add(self._slots, keys, amounts, np.uint64(threshold), reached)
         self._used += new
         return reached[:count]
 
+    def number(self, keys: np.ndarray) -> np.ndarray:
+        """Each key's number as int32. One that is new gets the next, from 1. No key may be 0."""
+        self._make_room(len(keys))
+        numbers = np.empty(len(keys), np.int32)
+        self._used = _number(self._slots, keys, self._used, numbers)
+        return numbers
+
+    def keys(self) -> np.ndarray:
+        """In the order in which `number` met them."""
+        ordered = np.empty(self._used + 1, np.uint64)
+        ordered[self._slots[:, 1]] = self._slots[:, 0]
+        return ordered[1:]
+
     def get(self, keys: np.ndarray) -> np.ndarray:
         """Each key's number as int32, or 0."""
         numbers = np.empty(len(keys), np.int32)
         _get(self._slots, keys, numbers)
         return numbers
+
+    def _make_room(self, more: int) -> None:
+        needed = (self._used + more) * 3 // 2
+        if needed > len(self._slots):
+            larger = np.zeros((1 << needed.bit_length(), 2), np.uint64)
+            _move(self._slots, larger)
+            self._slots = larger
 
 
 @njit(inline="always")
@@ -69,6 +85,17 @@ def _add(
             reached[count] = place
             count += slots[slot, 1] == threshold
     return new, count
+
+
+@compiled
+def _number(slots: np.ndarray, keys: np.ndarray, used: int, numbers: np.ndarray) -> int:
+    for place, key in enumerate(keys):
+        slot = _find(slots, key)
+        if slots[slot, 0] == _NONE:
+            used += 1
+            slots[slot, 0], slots[slot, 1] = key, used
+        numbers[place] = slots[slot, 1]
+    return used
 
 
 @compiled

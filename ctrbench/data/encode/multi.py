@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctrbench.config.schema import MAX_CELL_VALUES
-from ctrbench.data.cells import LIST_SEPARATOR, BadCell, as_text, is_list, list_items, matches
+from ctrbench.data.cells import (
+    LIST_SEPARATOR,
+    BadCell,
+    as_text,
+    combined,
+    is_list,
+    list_items,
+    matches,
+)
 from ctrbench.data.chunks import Chunk
 from ctrbench.data.encode.categorical import CategoricalField, Tokens
 from ctrbench.data.rows import Rows
@@ -63,6 +71,12 @@ class MultiField(CategoricalField):
             f"field {self.name!r} has cells of up to {self.state['longest']:,} values, and only "
             f"the last {self.width:,} of each count; raise data.max_values to keep more"
         ]
+
+    def row_keys(self, chunk: Chunk) -> np.ndarray:
+        """Of the cell's tokens together, in any order."""
+        tokens, total = chunk.read(self.column, self.tokens), np.zeros(chunk.rows, np.uint64)
+        np.add.at(total, np.asarray(tokens.rows), combined([tokens.keys]))
+        return total
 
     def tokens(self, cells: pa.Array) -> Tokens:
         return self._items(cells)[0]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ctrbench.config.schema import ResolvedData
 from ctrbench.data.cells import BadCell, as_text, keys
+from ctrbench.data.chunks import Chunk
 from ctrbench.data.columns.numbers import decimal_mark, numbers, present
 from ctrbench.data.encode.categorical import CategoricalField, DerivedField, Tokens
 from ctrbench.data.rows import Rows
@@ -102,6 +103,17 @@ class OrderedField(NumberField):
 
         knots = Rows(ids.T, None if values is None else values.T)
         return Rows.stacked([single(np.arange(self.missing_id + 1)), knots, single(tokens)])
+
+    @property
+    def distinct_keys(self) -> int:
+        return super().distinct_keys if self.counts_tokens else 0
+
+    def row_keys(self, chunk: Chunk) -> np.ndarray:
+        """Of the number itself where it may be an id, and otherwise of the knot below it."""
+        values = chunk.read(self.column, self.read)
+        if self.counts_tokens:
+            return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+        return self.place(values)[0][0].astype(np.uint64)
 
     def tokens(self, cells: pa.Array) -> Tokens:
         return self._exact(self.read(cells))
@@ -212,6 +224,10 @@ class LinearField(NumberField):
     @property
     def vocab_size(self) -> int:
         return self._id + 1
+
+    @property
+    def distinct_keys(self) -> int:
+        return 0
 
     @property
     def _id(self) -> int:

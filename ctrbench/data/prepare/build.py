@@ -3,6 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from ctrbench.data.encode.encoder import Encoder
 from ctrbench.data.prepare import leaks, splitting
 from ctrbench.data.prepare.copies import find_copies
 from ctrbench.data.prepare.event_time import event_times, time_columns
+from ctrbench.data.prepare.folds import training_blocks
 from ctrbench.data.prepare.holdout import Holdout
 from ctrbench.data.prepare.row_keys import RowKeys, chunk_keys, keyed_columns
 from ctrbench.data.prepare.splitting import SPLITS, TEST, TRAIN, VALID
@@ -72,7 +75,9 @@ def build(
     if not all_rows:
         _check_splits(per_row, holdout, tested=TEST in (*sources, *wanted))
     kept = parts == TRAIN
-    training = TrainingRows(chunks, kept, labels[kept], None if weights is None else weights[kept])
+    training = TrainingRows(chunks, kept, partial(training_blocks, holdout, chunks, weights))
+    training.seen = None if holdout.seen is None else holdout.seen[kept]
+    training.set_aside = storage.set_aside
     time = facts["split"]["time"] if holdout.by_time and wanted else settings.time
     encoder = Encoder(settings, negative=targets.negative, time=time)
     encoder.fit_rows(training, parent.encoder if parent else None)
@@ -87,6 +92,8 @@ def build(
         for name, array in per_row.items():
             storage.append(f"{split}.{name}", own := array[parts == part], len(own))
     facts["shares"] = _encode(encoder, training, parts, storage)
+    # Copies, without what the fields kept of each training row.
+    encoder = encoder.with_fields([replace(field) for field in encoder.fields])
     arrays = storage.arrays()
     facts |= {"field_aucs": {}, "findings": []}
     if not all_rows:

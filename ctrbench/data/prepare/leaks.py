@@ -9,6 +9,7 @@ import pyarrow as pa
 from ctrbench.data.cells import as_text, keys, take
 from ctrbench.data.chunks import Chunk
 from ctrbench.data.columns.numbers import numbers
+from ctrbench.data.encode.cross import CombinedField
 from ctrbench.data.encode.field import Field
 from ctrbench.data.prepare.row_keys import starts_of_runs
 from ctrbench.data.rows import Rows
@@ -55,9 +56,10 @@ def leaks(scores: FieldScores, chunks: Sequence[Chunk], labels: np.ndarray) -> l
     """One finding for each suspect column. `labels` are those of all the chunks' rows."""
     if np.bincount(scores.labels, minlength=2).min() < 3:  # so few are often sorted by chance
         return []
-    signs = dict(_computed_from_labels(scores.fields, chunks, labels))
+    plain = [field for field in scores.fields if not isinstance(field, CombinedField)]
+    signs = dict(_computed_from_labels(plain, chunks, labels))
     alone: dict[str, float] = {}
-    for at, field in enumerate(scores.fields):
+    for at, field in enumerate(plain):  # they come first
         alone[field.column] = max(alone.get(field.column, 0), scores.aucs[at])
         if sign := _sign(scores, at):
             signs.setdefault(field.column, sign)

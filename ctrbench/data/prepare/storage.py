@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
@@ -21,6 +22,10 @@ class InMemory:
     def park(self, chunk: Chunk) -> Chunk:
         """The same chunk, fit to be kept until all rows have been seen."""
         return chunk
+
+    def set_aside(self, array: np.ndarray) -> np.ndarray:
+        """The same array, fit to be kept until the rows are encoded."""
+        return array
 
     def append(self, name: str, block: np.ndarray, rows: int) -> None:
         """Add to an array that will have `rows` rows in the end."""
@@ -54,6 +59,12 @@ class OnDisk(InMemory, ExitStack):
                 stream.write(batch)
             columns[name] = partial(self._fetch, start, self._writer.tell() - start)
         return replace(chunk, columns=columns)
+
+    def set_aside(self, array: np.ndarray) -> np.ndarray:
+        with TemporaryFile(dir=self._folder) as file:
+            file.write(array.data)
+            file.flush()
+            return np.memmap(file, array.dtype, "r", shape=array.shape)
 
     def _fetch(self, start: int, size: int) -> pa.Array:
         content = self._reader.get_stream(start, size).read_buffer(size)
