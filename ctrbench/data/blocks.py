@@ -28,24 +28,24 @@ class Blocks:
         return replace(self, numbers=self.numbers[rows], tallies=self.tallies[rows])
 
     def seen_by_rows(
-        self, slots: np.ndarray, known: np.ndarray, rate: float
+        self, slots: np.ndarray, keys: int, rate: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's level and lift (N, 2), and each key's total (S, 2) on top of the `known`.
+        """Each row's level and lift (N, 2), and each key's total (S, 2).
 
         Nothing in them may tell a row's period, or a model would carry the last period's click
         rate into a future that has its own.
         """
-        by_block = np.zeros((len(known), BLOCKS, 2), np.float32)
-        seen, totals = np.empty_like(self.tallies), known.copy()
-        _tally(slots, self.numbers, self.counted, self.ordered, known, by_block, seen, totals)
+        by_block = np.zeros((keys, BLOCKS, 2), np.float32)
+        seen, totals = np.empty_like(self.tallies), np.zeros((keys, 2), np.float32)
+        _tally(slots, self.numbers, self._counted, self.ordered, by_block, seen, totals)
         stretch: np.ndarray | float = 1.0
         if self.are_periods:  # a count so far stands for the count that all periods would give
-            so_far = known[:, 0].sum(dtype=float) + np.cumsum([0, *self._sums[0]])
+            so_far = np.cumsum([0, *self._sums[0]])
             stretch = (so_far[-1] / np.maximum(so_far, 1)).astype(np.float32)[self.numbers]
         return levels_and_lifts(seen, rate, stretch), totals
 
     @cached_property
-    def counted(self) -> np.ndarray:
+    def _counted(self) -> np.ndarray:
         """The tallies, with each period's clicks scaled to the overall rate."""
         if not self.are_periods:
             return self.tallies
@@ -65,7 +65,6 @@ def _tally(
     blocks: np.ndarray,
     tallies: np.ndarray,
     ordered: bool,
-    known: np.ndarray,
     by_block: np.ndarray,
     seen: np.ndarray,
     totals: np.ndarray,
@@ -74,7 +73,7 @@ def _tally(
         by_block[slot, blocks[row], 0] += tallies[row, 0]
         by_block[slot, blocks[row], 1] += tallies[row, 1]
     for row, slot in enumerate(slots):
-        count, clicks = known[slot, 0], known[slot, 1]
+        count = clicks = np.float32(0)
         # Summed afresh: a total less the own block would keep that block's rounding.
         for block in range(BLOCKS):
             counts = block < blocks[row] if ordered else block != blocks[row]

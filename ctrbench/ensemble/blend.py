@@ -21,7 +21,7 @@ def blend_weights(
     rows, shares = _sample(labels, weights)
     signs = np.where(labels[rows], -1, 1).astype(np.float32)
     logits = np.stack([own[rows] for own in logits_by_member])  # (M, N)
-    errors = (logits + _common_shift(labels[rows], np.median(logits, axis=0), shares)) * signs
+    errors = (logits + _common_shift(labels[rows], logits, shares)) * signs
 
     def losses(blends: np.ndarray) -> np.ndarray:
         return (np.maximum(blends, 0) + np.log1p(np.exp(-np.abs(blends)))) @ shares
@@ -42,16 +42,18 @@ def blend_weights(
 
 
 def _common_shift(labels: np.ndarray, logits: np.ndarray, shares: np.ndarray) -> np.float32:
-    """What takes the logits to these rows' click rate.
+    """How far all the members' logits are from these rows' click rate.
 
     Where that rate drifts, a member that happens to err its way would be picked for nothing: the
-    next period has another rate.
+    next period has another rate. The shift takes no member farther from the rate than it was.
     """
-    shift = 0.0
+    shifts = np.zeros(len(logits), np.float32)
     for _ in range(4):  # Newton's method
-        rates = probabilities(logits + shift)
-        shift += np.clip((labels - rates) @ shares / (rates * (1 - rates) @ shares + 1e-12), -1, 1)
-    return np.float32(shift)
+        rates = probabilities(logits + shifts[:, None])
+        steps = (labels - rates) @ shares / (rates * (1 - rates) @ shares + 1e-12)
+        shifts += steps.clip(-1, 1)
+    low, high = min(2 * shifts.max(), 0), max(2 * shifts.min(), 0)
+    return np.float32(np.median(shifts).clip(low, high))
 
 
 def _sample(labels: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -37,3 +37,10 @@ def test_pure_noise_comes_out_ahead_only_on_the_rows_that_it_was_fitted_on(copie
         honest.append(metrics(labels, cross_fitted(labels, members, events=events))["auc"])
     assert np.mean(fitted) > 0.58
     assert np.mean(honest) == pytest.approx(0.5, abs=0.03)
+
+
+def test_members_that_are_far_from_the_click_rate_do_not_outvote_a_calibrated_one():
+    random = np.random.default_rng(0)
+    truth = random.normal(-1, 1, 5000).astype(np.float32)
+    labels = random.logistic(size=5000) < truth
+    assert blend_weights(labels, [truth, truth + 2, truth + 3]).tolist() == [1, 0, 0]

@@ -138,15 +138,42 @@ def test_every_use_of_a_run_sees_the_same_statistics(tastes, saved, train, comma
     assert command("refit", run.path).status == 0
 
 
-def test_a_warm_start_counts_each_row_once(events, saved, train):
-    rows = events(9000)
-    words = "model=lr", "trainer.epochs=1"
-    parent = train(*TABLE, *words, "data.statistics=fields", f"data.path={saved(rows[:6000])}")
-    child = train(*words, f"init_from={parent.path}", f"data.path={saved(rows[3000:], 'next.csv')}")
-    (field,) = (f for f in ctrbench.load(child.path).encoder.fields if f.name == "rate(page_id)")
-    in_both = 3000 * 0.8
-    expected = parent.result["train_rows"] + child.result["train_rows"] - in_both
-    assert field.arrays["tallies"][:, 0].sum() == pytest.approx(expected, rel=0.01)
+def test_a_warm_start_scores_as_its_parent_did(tastes, saved, train):
+    rows, test = tastes(12_000), tastes(1000, 1)
+    words = "model=ffm", "trainer.epochs=1", f"data.test_path={saved(test, 'test.csv')}"
+    parent = train(*TABLE, *words, "data.statistics=pairs", f"data.path={saved(rows[:8000])}")
+    frozen = [f"optimizer.{rate}=1e-12" for rate in ("lr", "table_lr", "linear_lr")]
+    later = f"data.path={saved(rows[4000:], 'next.csv')}"
+    child = train(*words, *frozen, f"init_from={parent.path}", later)
+    scores = (ctrbench.load(run.path).predict(test) for run in (parent, child))
+    np.testing.assert_allclose(*scores, atol=1e-5)
+
+
+def test_rows_that_trained_a_parent_do_not_see_their_labels_in_its_child(events, saved, train):
+    rows = events(9000).assign(click=np.random.default_rng(0).integers(2, size=9000))
+    words = "model=lr", "trainer.epochs=3", "data.min_count=1000"
+    run = train(*TABLE, *words, "data.statistics=fields", f"data.path={saved(rows[:3000])}")
+    for end in (6000, 9000):
+        run = train(*words, f"init_from={run.path}", f"data.path={saved(rows[:end], 'next.csv')}")
+        assert run.history[-1]["train_loss"] > np.log(2) - 0.01
+
+
+def test_a_file_sorted_by_label_is_not_taken_to_be_in_time_order(split):
+    random = np.random.default_rng(0)
+    user = random.zipf(1.3, 5000) % 2000
+    rows = pd.DataFrame({"click": random.random(5000) < 0.4, "user_id": user, "x": user % 7})
+    later = {"valid_path": rows[4000:4900], "test_path": rows[4900:]}
+    for ascending in (True, False):
+        ordered = rows[:4000].sort_values(["click", "user_id"], ascending=[True, ascending])
+        data = split(ordered, statistics="fields", **later)
+        unseen = statistics(data, "rate(user_id)")[:, 0] == 0
+        assert data.train.labels[unseen].mean() == pytest.approx(0.4, abs=0.06)
+
+
+def test_a_column_with_an_added_fields_name_is_refused(tastes, saved, command):
+    rows = tastes(500).assign(**{"rate(shop_id)": np.arange(500) % 7})
+    done = command(*TABLE, f"data.path={saved(rows)}", "data.statistics=fields")
+    assert done.status == 2 and "'rate(shop_id)' has the name of a field" in done.err
 
 
 def test_an_encoder_for_ones_own_loop_refuses_statistics(events):

@@ -71,7 +71,7 @@ def _cells(keys: np.ndarray, blocks: Blocks, rate: float) -> np.ndarray:
     """Each row's place in a coarse grid of the count and the click rate that it sees."""
     table = KeyTable()
     slots = table.number(keys) - 1
-    levels, lifts = blocks.seen_by_rows(slots, np.zeros((len(table), 2), np.float32), rate)[0].T
+    levels, lifts = blocks.seen_by_rows(slots, len(table), rate)[0].T
     steps = np.rint(np.arcsinh(2 * lifts) * 1.6).clip(-(_LIFTS // 2), _LIFTS // 2) + _LIFTS // 2
     return (np.floor(levels / 2) * _LIFTS + steps).astype(np.int16)
 

@@ -79,7 +79,13 @@ class Encoder:
                 for field in fields:
                     field.settings = settings
                     field.drop_tokens(below=least)
-            fields += _fitted([new for kind in kinds for new in kind.derived(fields, rows)], rows)
+            derived = [new for kind in kinds for new in kind.derived(fields, rows)]
+            if taken := {field.name for field in fields} & {field.name for field in derived}:
+                raise UserError(
+                    f"the column {min(taken)!r} has the name of a field that data.statistics or "
+                    "data.crosses adds; rename it, or list it in data.ignore"
+                )
+            fields += _fitted(derived, rows)
         else:
             settings = resolve(inherit(self._given, parent.settings), len(rows))
             settings, self.dropped = without_new_columns(settings, rows)

@@ -10,6 +10,7 @@ from ctrbench.data.chunks import Chunk
 from ctrbench.data.encode.combinations import choose_combinations
 from ctrbench.data.encode.cross import CombinedField, joint_name, named_crosses
 from ctrbench.data.encode.field import Field
+from ctrbench.data.encode.keytable import KeyTable
 from ctrbench.data.rows import Rows
 from ctrbench.data.training_rows import TrainingChunk, TrainingRows
 
@@ -50,20 +51,28 @@ class StatisticField(CombinedField):
         return True
 
     def fit(self, rows: TrainingRows) -> None:
-        blocks, slots = rows.blocks, self.number_rows(rows)
-        known = np.zeros((len(self.numbers), 2), np.float32)
-        if (parents := self.arrays.get("tallies")) is not None:
-            known[: len(parents)] = parents
-            if rows.seen is not None:  # those rows are counted again, each in its block
-                np.subtract.at(known, slots[rows.seen], blocks.counted[rows.seen])
-                known = known.clip(0)
-        count, clicks = blocks.tallies.sum(0, np.float64)
-        rate = self.state.setdefault("rate", float(clicks / count))
-        seen, self.arrays["tallies"] = blocks.seen_by_rows(slots, known, rate)
+        seen = self._inherited(rows) if "tallies" in self.arrays else self._counted(rows)
+        self._seen_in_training = rows.set_aside(seen)
+
+    def _counted(self, rows: TrainingRows) -> np.ndarray:
+        slots = self.number_rows(rows)
+        count, clicks = rows.blocks.tallies.sum(0, np.float64)
+        rate = self.state["rate"] = float(clicks / count)
+        seen, self.arrays["tallies"] = rows.blocks.seen_by_rows(slots, len(self.numbers), rate)
         # Held-out rows may have higher counts than any training row saw.
         levels = seen[:: len(seen) // 100_000 + 1, 0]
-        self.state.setdefault("top_level", int(np.quantile(levels, 0.995, method="lower")))
-        self._seen_in_training = rows.set_aside(seen)
+        self.state["top_level"] = int(np.quantile(levels, 0.995, method="lower"))
+        return seen
+
+    def _inherited(self, rows: TrainingRows) -> np.ndarray:
+        """A parent's tallies stay as they are, since its weights would misread larger counts."""
+        keys = np.concatenate([self.row_keys(own.chunk)[own.mask] for own in rows.chunks])
+        seen = self._seen_from_all(keys)
+        if rows.seen is not None and rows.seen.any():  # their labels are in those tallies
+            table, blocks = KeyTable(), rows.blocks[rows.seen]
+            slots = table.number(keys[rows.seen]) - 1
+            seen[rows.seen] = blocks.seen_by_rows(slots, len(table), self.state["rate"])[0]
+        return seen
 
     def encode(self, chunk: Chunk) -> Rows:
         return self._encoded(self._seen_from_all(self.row_keys(chunk)))

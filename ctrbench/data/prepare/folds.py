@@ -26,6 +26,7 @@ def training_blocks(
     elif (
         (holdout.parts == VALID).any()
         and VALID not in holdout.wanted
+        and _labels_are_mixed(labels)
         and _files_are_in_time_order(chunks, holdout.parts)
     ):
         times = events
@@ -42,6 +43,12 @@ def training_blocks(
     are_periods = times is not None
     is_ordered = are_periods or bool(holdout.settings.ordered_statistics)
     return Blocks(numbers.astype(np.uint8), tallies, is_ordered, are_periods)
+
+
+def _labels_are_mixed(labels: np.ndarray) -> bool:
+    """In a file that is sorted by label, a row's place would tell its label and not its time."""
+    rates = np.array([part.mean() for part in np.array_split(labels, min(BLOCKS, len(labels)))])
+    return all(shares.min() > shares.mean() / 4 for shares in (rates, 1 - rates))
 
 
 def _files_are_in_time_order(chunks: Sequence[Chunk], parts: np.ndarray) -> bool:
