@@ -43,6 +43,15 @@ def backpropagate(model, ids):
     (model(ids) - 1).square().mean().backward()
 
 
+def step_beside(twin, model, optimizer, ids, t):
+    """Take a step, and leave the twin with the weights before it and their gradients."""
+    twin.load_state_dict(model.state_dict())
+    twin.zero_grad()
+    backpropagate(twin, ids)
+    backpropagate(model, ids)
+    optimizer.step(optimizer.take_gradients(), t)
+
+
 def documented_step(rule, w, g, state, t):
     """One row's step, as docs/training.md writes it."""
     if rule != "adamw":
@@ -64,11 +73,7 @@ def test_sparse_updates_follow_the_documented_rules(model, rule, clip):
     twin, states = copy.deepcopy(model), {}
     optimizer = optimizer_for(model, rule, clip_norm=clip)
     for t, ids in batches():
-        twin.load_state_dict(model.state_dict())
-        twin.zero_grad()
-        backpropagate(twin, ids)
-        backpropagate(model, ids)
-        optimizer.step(optimizer.take_gradients(), t)
+        step_beside(twin, model, optimizer, ids, t)
         for name in ("table.weight", "pairs.table.weight"):
             before = twin.get_parameter(name)
             expected = before.detach().clone()
@@ -83,11 +88,7 @@ def test_the_prior_and_the_growing_rate_follow_the_documented_rules(model):
     twin, sums, last = copy.deepcopy(model), {}, {}
     optimizer = Optimizer(model, settings, *TABLES, rows=10, steps_per_epoch=2)
     for t, ids in batches():
-        twin.load_state_dict(model.state_dict())
-        twin.zero_grad()
-        backpropagate(twin, ids)
-        backpropagate(model, ids)
-        optimizer.step(optimizer.take_gradients(), t)
+        step_beside(twin, model, optimizer, ids, t)
         grown = min(2 ** max(t / 2 - 0.75, 0), 4)
         for name, prior, rate in (("table.weight", 1.5, LR), ("pairs.table.weight", 3, LR * grown)):
             before = twin.get_parameter(name)

@@ -39,6 +39,9 @@ class CombinedField(Field):
     def row_keys(self, chunk: Chunk) -> np.ndarray:
         return combined([part.row_keys(chunk) for part in self.parts])
 
+    def training_keys(self, rows: TrainingRows) -> Iterator[np.ndarray]:
+        return (self.row_keys(own.chunk)[own.mask] for own in rows.chunks)
+
     def read_with(self, options: Mapping[str, Any]) -> None:
         for part in self.parts:
             part.read_with(options)
@@ -52,7 +55,7 @@ class CombinedField(Field):
 
     def number_rows(self, rows: TrainingRows) -> np.ndarray:
         """Each training row's place among the keys, from 0. New keys are added."""
-        found = [self.numbers.number(self.row_keys(own.chunk)[own.mask]) for own in rows.chunks]
+        found = [self.numbers.number(keys) for keys in self.training_keys(rows)]
         self.arrays["keys"], self.state["distinct"] = self.numbers.keys(), len(self.numbers)
         return np.concatenate(found) - 1
 

@@ -66,7 +66,7 @@ class StatisticField(CombinedField):
 
     def _inherited(self, rows: TrainingRows) -> np.ndarray:
         """A parent's tallies stay as they are, since its weights would misread larger counts."""
-        keys = np.concatenate([self.row_keys(own.chunk)[own.mask] for own in rows.chunks])
+        keys = np.concatenate(list(self.training_keys(rows)))
         seen = self._seen_from_all(keys)
         if rows.seen is not None and rows.seen.any():  # their labels are in those tallies
             table, blocks = KeyTable(), rows.blocks[rows.seen]
